@@ -1,0 +1,1 @@
+"""Arrays, validation, results, errors, the iteration driver and the thread pool."""

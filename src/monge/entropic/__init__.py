@@ -1,0 +1,1 @@
+"""The one scaling loop, with its marginal rules, annealing and acceleration."""

@@ -1,0 +1,53 @@
+"""Anderson acceleration: the next state mixes the latest updates so that their residuals cancel."""
+
+import numpy as np
+
+from monge.core import pool
+from monge.core.arrays import Array
+from monge.entropic.problem import Sweep
+from monge.kernels.cpu import mixing
+
+MOST_SLOTS, FEWEST_SLOTS = 11, 4
+# On large problems the history shrinks to this many bytes.
+HISTORY = 600e6
+
+
+def history_slots(size: int) -> int:
+    return max(FEWEST_SLOTS, min(MOST_SLOTS, int(HISTORY / (8 * size))))
+
+
+def history_bytes(size: int) -> int:
+    return 8 * size * history_slots(size)
+
+
+class Anderson:
+    """Each problem of a batch has its own history, and stands still once it meets `tol`."""
+
+    def __init__(self, batch: int, size: int, tol: float) -> None:
+        self.slots, self.tol = history_slots(batch * size), tol
+        self.residuals, self.moves = np.empty((2, batch, self.slots, size), np.float32)
+        self.gram, self.lowest = np.empty((batch, self.slots, self.slots)), np.empty(batch)
+        self.depths, self.newest = np.zeros(batch, np.int64), 0
+        self.previous: Array | None = None
+        self.time = batch * size * (3 + 0.5 * self.slots)
+
+    def step(self, state: Array, sweep: Sweep) -> Array:
+        previous = sweep.update if self.previous is None else self.previous
+        self.previous, self.newest = sweep.update, self.newest + 1
+        if len(state) == 1 and self.time > 2 * pool.WORTH_SHARING:
+            return self._step_in_slices(sweep, previous)
+        out = np.empty(state.shape)
+        history = self.residuals, self.moves, self.gram, self.lowest, self.depths, self.newest
+        pool.run(mixing.mix, len(state), self.time, state, *sweep, self.tol, previous, *history, out)
+        return out
+
+    def _step_in_slices(self, sweep: Sweep, previous: Array) -> Array:
+        depth = mixing.judge(sweep.errors[0], self.tol, self.lowest, self.depths, 0, self.slots)
+        if depth <= 0:
+            return previous
+        update, moves, out = sweep.update[0], self.moves[0], np.empty(previous.shape)
+        args = sweep.residual[0], update, previous[0], self.residuals[0], moves, self.newest, depth
+        products = np.sum(pool.run(mixing.record, len(update), self.time, *args), 0)
+        multiples = mixing.coefficients(self.gram[0], products, self.newest)
+        pool.run(mixing.extrapolate, len(update), self.time, update, moves, multiples, self.newest, out[0])
+        return out

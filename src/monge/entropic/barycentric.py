@@ -1,0 +1,115 @@
+"""Plans from several measures that must agree on their other marginal, the barycenter."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from monge.core import pool
+from monge.core.arrays import Array
+from monge.entropic.feasibility import reachable
+from monge.entropic.problem import Problem, Sweep, log_of
+from monge.entropic.rules import rule_for
+from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry
+from monge.kernels.cpu import marginals
+
+
+class Barycentric(Problem):
+    """Plan s is d_i b_sj exp(w_si + g_sj - C_ij / eps), with the barycenter on the rows.
+
+    The state is the potentials w. Without debiasing d = 1. With it, log d is one more row of the state, and
+    d_i d_j exp(-C_ij / eps) is the plan from the barycenter to itself (Janati, Cuturi and Gramfort, 2020).
+    """
+
+    batch = 1
+
+    def __init__(
+        self, geometry: Geometry, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
+    ) -> None:
+        self.geometry, self.weights, self.debias, self.rho = geometry, weights, debias, rho
+        self.inputs, self.n = len(weights), geometry.shape[0]
+        self.size = (self.inputs + debias) * self.n
+        self.log_mass, self.totals = log_of(measures), measures.sum(1, keepdims=True)
+        self.g, self.log_barycenter = np.empty(measures.shape), np.empty(self.n)
+        self._zeros = np.zeros((1, self.n))
+        # Where some input cannot send mass, an enforced barycenter has none.
+        self.usable, self._blocked = np.ones(self.n, bool), None
+        if geometry.may_forbid and rho[ROWS] == math.inf:
+            self.usable = np.all([reachable(geometry, row, ROWS) for row in measures], 0)
+            self._blocked = np.where(self.usable, 0.0, -np.inf)[None]
+
+    def tune(self, eps: float, accuracy: float) -> None:
+        self.eps, self.gibbs = eps, self.geometry.gibbs(eps, accuracy, self.inputs)
+        self.own = self.geometry.gibbs(eps, accuracy, 1).rows if self.debias else None
+        self.slack, self.input_slack = (eps / (eps + rho) for rho in self.rho)
+
+    def split(self, state: Array) -> tuple[Array, Array]:
+        """The potentials w, and log d."""
+        rows = state.reshape(-1, self.n)
+        return rows[: self.inputs], rows[self.inputs :] if self.debias else self._zeros
+
+    def _reference(self, s: int) -> Array:
+        """The log of input s over its reference measure. That counts bins, or for a divergence is b / sqrt(|b|)."""
+        return 0.5 * np.log(self.totals[s]) if self.debias else np.nan_to_num(self.log_mass[s], neginf=0)
+
+    def sweep(self, state: Array) -> Sweep:
+        update, residual = np.empty(state.shape), np.empty(state.shape, np.float32)
+        (w, log_d), (minima, own_minima) = self.split(state), self.split(update)
+        log_d = log_d if self._blocked is None else log_d + self._blocked
+        self.gibbs.columns.softmin(w, log_d, self.g)
+        if self.geometry.may_forbid:
+            self.g[self.g == np.inf] = 0  # nothing reaches these bins, and they are empty
+        if self.input_slack:
+            self.g *= 1 - self.input_slack
+            for s in range(self.inputs):
+                self.g[s] -= self.input_slack * self._reference(s)
+        self.gibbs.rows.softmin(self.g, self.log_mass, minima)
+        if self.own is not None:
+            self.own.softmin(self._zeros, log_d, own_minima)
+        old, new, weighted = (array.reshape(-1, self.n) for array in (state, update, residual))
+        args = old, new, self.weights, self.slack, self.log_barycenter, weighted
+        parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=marginals.BLOCK)
+        self.total, error = map(math.fsum, zip(*parts, strict=True))
+        self.state = state
+        return Sweep(update, residual, np.array([error / self.total if self.total > 0 else math.inf]))
+
+    def masses(self) -> Array:
+        """The barycenter found by the latest sweep."""
+        if max(self.slack, self.input_slack) == 0:
+            return np.exp(self.log_barycenter) / self.total
+        if not self.debias:
+            return np.exp(self.log_barycenter)
+        # Here `log_barycenter` is the relaxed marginal of the plan from the barycenter to itself.
+        scaled = np.exp(self.slack * self.split(self.state)[1][0] + (1 - self.slack) * self.log_barycenter)
+        return scaled * scaled.sum() ** (self.slack / (2 - self.slack))
+
+    def objective(self) -> float:
+        """The dual objective; with debiasing, short of the inputs' transport to themselves."""
+        value, softness = 1.0, self.eps / self.rho[COLUMNS]
+        if self.own is not None:
+            log_d, minima = self.split(self.state)[1], np.empty((1, self.n))
+            log_d = log_d if self._blocked is None else log_d + self._blocked
+            self.own.softmin(self._zeros, log_d, minima)
+            value = (math.exp(marginals.log_totals(log_d, minima, -1.0)[0]) + self.weights @ self.totals[:, 0]) / 2
+        for s, weight in enumerate(self.weights):
+            rule = rule_for(np.exp(self.log_mass[s]), self.rho[COLUMNS])
+            rule.tune(self.eps)
+            value += weight * ((1 + softness) * rule.dual(self.g[s] + self._reference(s)) - self.totals[s, 0])
+        return self.eps * float(value)
+
+    def coarsened(self, coarsening: Coarsening) -> Self:
+        measures = np.concatenate([coarsening.restrict(np.exp(row)[None], COLUMNS) for row in self.log_mass])
+        return type(self)(coarsening.geometry, measures, self.weights, self.debias, self.rho)
+
+    def refined(self, state: Array, coarsening: Coarsening) -> Array:
+        w, log_d = self.split(state)
+        fine = coarsening.prolong(w, self.eps, self.g + self.log_mass)
+        if self.debias:
+            fine_d = coarsening.interpolate(log_d, 1)
+            fine = np.concatenate([fine, fine_d - math.log(fine_d.size / log_d.size)])
+        return fine.reshape(1, -1)
+
+    def cooled(self, state: Array, ratio: float) -> Array:
+        cooled = state.copy()
+        self.split(cooled)[0][:] *= ratio
+        return cooled

@@ -1,0 +1,57 @@
+"""An entropic plan that is never stored: P_ij = exp(h_i + k_j - C_ij / eps)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from monge.core.arrays import Array
+from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Gibbs
+
+
+class EntropicCoupling:
+    """`logs` holds h and k. Arrays in and out are flat and in float64."""
+
+    def __init__(self, geometry: Geometry, eps: float, logs: tuple[Array, Array]) -> None:
+        self.geometry, self.eps, self.logs = geometry, eps, logs
+        self._marginals: dict[int, Array] = {}
+
+    @property
+    def _gibbs(self) -> Gibbs:
+        return self.geometry.gibbs(self.eps)
+
+    def marginal(self, side: int) -> Array:
+        if side not in self._marginals:
+            self._marginals[side] = np.exp(
+                self.logs[side] - soft_minimum(self.geometry, self.eps, self.logs[1 - side], side)
+            )
+        return self._marginals[side]
+
+    def mean(self, values: Array, side: int) -> Array:
+        """For each bin of one side, the mean of `values` (bins, k) over the other side's bins that it is paired with."""
+        return self._gibbs[side].mean(self.logs[1 - side], values)
+
+    @cached_property
+    def cost(self) -> float:
+        return float(self.marginal(ROWS) @ self._gibbs.rows.mean_cost(self.logs[COLUMNS]))
+
+    def dense(self) -> Array:
+        plan = self.geometry.dense()
+        plan /= -self.eps
+        plan += self.logs[ROWS][:, None]
+        plan += self.logs[COLUMNS]
+        return np.exp(plan, out=plan)
+
+    def entries(self, least: Array) -> Iterator[Entries]:
+        """The entries above their row's `least`, in blocks of whole rows."""
+        marginal = self.marginal(ROWS)
+        shares = np.divide(least, marginal, out=np.ones(len(marginal)), where=marginal > least)
+        for rows, columns, found in self._gibbs.rows.entries(self.logs[COLUMNS], shares):
+            yield rows, columns, found * marginal[rows]
+
+
+def soft_minimum(geometry: Geometry, eps: float, h: Array, side: int) -> Array:
+    """-log sum_j exp(h_j - C_ij / eps) on one side, for h on the other."""
+    minima = np.empty((1, geometry.shape[side]))
+    geometry.gibbs(eps)[side].softmin(h[None], np.zeros((1, len(h))), minima)
+    return minima[0]

@@ -1,0 +1,129 @@
+"""Damped Newton steps on the dual, for a plan so close to falling apart that sweeps stall.
+
+The Hessian is the Laplacian of the plan, read as a graph between rows and columns. Conjugate gradients apply it
+through the workspace's weighted means, and a factored sample of the plan's entries preconditions them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from monge.core.arrays import Array
+from monge.entropic.pair import Pair
+from monge.entropic.problem import Sweep
+from monge.entropic.rules import Enforced
+from monge.kernels.cpu import laplacian
+
+# Entries sampled from each row of the plan.
+ENTRIES = 16
+CG_TOLERANCE, CG_STEPS = 0.03, 30
+BACKTRACKS = 8
+
+
+class _Side:
+    """A marginal near the current state: its masses, and the unknowns that its rule leaves free."""
+
+    def __init__(self, rule: Enforced, potential: Array, masses: Array) -> None:
+        self.nodes, self.masses, self.damping = rule.nodes(potential), masses + 1e-280, rule.damping
+        self.totals = self.gather(1.0) + 1e-280
+
+    def gather(self, values: Array | float) -> Array:
+        return np.bincount(self.nodes, self.masses * values, len(self.nodes))
+
+    def respond(self, change: Array) -> Array:
+        """The change of the potential when its soft minima change."""
+        return self.damping * (self.gather(change) / self.totals)[self.nodes]
+
+
+def _conjugate_gradients(
+    apply: Callable[[Array], Array], precondition: Callable[[Array], Array], target: Array, steps: int
+) -> Array:
+    solution, residual = np.zeros(len(target)), target
+    direction = precondition(residual)
+    energy = first = residual @ direction
+    for _ in range(steps):
+        image = apply(direction)
+        if not (curvature := direction @ image) > 0:
+            break
+        solution, residual = solution + energy / curvature * direction, residual - energy / curvature * image
+        smoothed = precondition(residual)
+        energy, last = residual @ smoothed, energy
+        if energy < CG_TOLERANCE**2 * first and np.abs(residual).sum() < 0.3 * np.abs(target).sum():
+            break
+        direction = smoothed + energy / last * direction
+    return solution
+
+
+class Newton:
+    """Steps for a single problem. `sweep` is the problem's own, counted; `spend` counts any other pass."""
+
+    def __init__(self, problem: Pair, sweep: Callable[[Array], Sweep], spend: Callable[[], None]) -> None:
+        self.problem, self.sweep, self.spend = problem, sweep, spend
+        self.reach = 10.0  # how far a part of the plan that has come loose may move, in units of eps
+        self.least: Array | None = None
+        self.random = np.random.default_rng(0)
+
+    def _sample(self, h: Array) -> tuple[Array, Array, Array]:
+        """About `ENTRIES` of each row. Each row's threshold adapts from one sample to the next."""
+        passes, least = (3, np.full(self.problem.size, 1 / ENTRIES)) if self.least is None else (1, self.least)
+        for _ in range(passes):
+            blocks = self.problem.gibbs.rows.entries(h, np.where(self.problem.rows.masses[0] > 0, least, 1), thin=True)
+            rows, columns, shares = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+            growth = np.sqrt(ENTRIES / np.maximum(np.bincount(rows, minlength=len(least)), ENTRIES / 4))
+            self.least = least = np.clip(least**growth, 1e-12, 0.25)
+        return rows, columns, shares
+
+    def _preconditioner(self, rows: _Side, columns: _Side, h: Array, ground: Array) -> Callable[[Array], Array]:
+        n, m = len(rows.nodes), len(columns.nodes)
+        i, j, shares = self._sample(h)
+        left, right = rows.nodes[i], n + columns.nodes[j]
+        degrees = np.bincount(left, minlength=n + m) + np.bincount(right, minlength=n + m)
+        order = np.argsort(np.log(degrees + 1) + self.random.random(n + m))
+        rank = np.argsort(order)
+        grounds = np.concatenate([ground, columns.totals * (1 / columns.damping - 1)])[order]
+        factor = laplacian.factorise(
+            rank[left], rank[right], shares * rows.masses[i], grounds, self.random.random(4099)
+        )
+
+        def precondition(residual: Array) -> Array:
+            values = np.zeros(n + m)
+            values[rank[:n]] = residual
+            laplacian.solve(factor, values)
+            return values[rank[:n]]
+
+        return precondition
+
+    def _direction(self, state: Array, error: float, steps: int) -> Array:
+        problem = self.problem
+        h_rows, h_columns = state + problem.rows.log_mass[0], problem.g[0] + problem.columns.log_mass[0]
+        log_rows, log_columns = h_rows - problem.row_minima[0], h_columns - problem.column_minima[0]
+        top, gap = log_rows.max(), (problem.f[0] - state) / problem.rows.damping
+        rows = _Side(problem.rows, problem.f[0], np.exp(log_rows - top))
+        columns = _Side(problem.columns, problem.g[0], np.exp(log_columns - top))
+        gradient = np.expm1(np.minimum(gap, 10))
+        damping = 1e-14 + error / self.reach
+        ground = rows.totals * (1 / rows.damping - 1 + damping) + damping * rows.gather(np.maximum(gradient, 0))
+
+        def hessian(values: Array) -> Array:
+            self.spend()
+            change = values[rows.nodes]
+            answer = columns.respond(problem.gibbs.columns.mean(h_rows, change[:, None])[:, 0])
+            return rows.gather(change - problem.gibbs.rows.mean(h_columns, answer[:, None])[:, 0]) + ground * values
+
+        precondition = self._preconditioner(rows, columns, h_columns, ground)
+        return _conjugate_gradients(hessian, precondition, rows.gather(gradient), steps)[rows.nodes]
+
+    def step(self, state: Array, sweep: Sweep, budget: float) -> Array:
+        """The state after one Newton step and one sweep, in at most `budget` passes. `sweep` is that of `state`."""
+        error, objective = sweep.errors[0], self.problem.objective()[0]
+        noise = 1e-14 * (1 + np.abs(state + self.problem.shift).max(where=self.problem.rows.masses > 0, initial=0))
+        direction = self._direction(state[0], error, int(min(CG_STEPS, budget - BACKTRACKS)))
+        for backtracks in range(BACKTRACKS):
+            trial = self.sweep(state + direction / 3**backtracks)
+            gain = self.problem.objective()[0] - objective
+            if gain > noise or (gain > -noise and trial.errors[0] < error):
+                self.reach *= 4 if backtracks == 0 else 1 / 2**backtracks
+                self.reach = min(max(self.reach, 0.1), 1e12)
+                return trial.update
+        self.reach = max(self.reach / 100, 0.1)
+        return sweep.update

@@ -1,0 +1,106 @@
+"""Transport between two measures, and from a measure to itself."""
+
+from typing import Self
+
+import numpy as np
+
+from monge.core import pool
+from monge.core.arrays import Array
+from monge.entropic.problem import Problem, Sweep
+from monge.entropic.rules import Capped, Enforced
+from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry, Operator
+from monge.kernels.cpu import marginals
+
+
+class Pair(Problem):
+    """One plan for each row of the masses a and b, which are scaled so that |a| |b| = 1.
+
+    After a sweep the plan is a_i b_j exp(f_i + g_j - C_ij / eps), and the dual variables are f + shift and g - shift.
+    """
+
+    f: Array
+    g: Array
+
+    def __init__(self, geometry: Geometry, rows: Enforced, columns: Enforced) -> None:
+        self.geometry, self.rows, self.columns = geometry, rows, columns
+        self.batch, self.size = rows.masses.shape
+        self.shift = np.zeros((self.batch, 1))
+        self.may_forbid, self.relaxed = geometry.may_forbid, min(rows.rho, columns.rho) < np.inf
+
+    def tune(self, eps: float, accuracy: float) -> None:
+        self.eps, self.accuracy, self.gibbs = eps, accuracy, self.geometry.gibbs(eps, accuracy, self.batch)
+        self.rows.tune(eps)
+        self.columns.tune(eps)
+
+    def _minima(self, operator: Operator, potential: Array, source: Enforced, target: Enforced) -> Array:
+        minima = np.empty(target.masses.shape)
+        operator.softmin(potential, source.log_mass, minima)
+        if self.may_forbid:
+            minima[minima == np.inf] = 0  # nothing reaches these bins, and they are empty
+        return minima
+
+    def _balance(self, state: Array, minima: Array) -> Array:
+        """The shift between the potentials at which both sides ask for the same total.
+
+        Sweeps alone close only eps / rho of that gap at a time. The shift stays out of the state, as it can be huge.
+        """
+        slack = self.columns.softness * self.columns.damping
+        asked = marginals.log_totals(self.rows.log_mass, state, -self.rows.softness)
+        given = marginals.log_totals(self.columns.log_mass, minima, -slack)
+        return ((asked - given) / (self.rows.softness + slack))[:, None]
+
+    def _compare(self, state: Array, minima: Array) -> tuple[Array, Array]:
+        residual, errors = np.empty(state.shape, np.float32), np.empty(self.batch)
+        args = state, self.f, self.rows.log_marginal(self.f, minima), 1 / self.rows.damping, residual, errors
+        pool.run(marginals.compare, self.batch, 5 * state.size, *args)
+        return residual, errors
+
+    def sweep(self, state: Array) -> Sweep:
+        rows, columns = self.rows, self.columns
+        minima = self._minima(self.gibbs.columns, state, rows, columns)
+        self.g = columns.potential(minima)
+        if self.relaxed:
+            self.shift = self._balance(state, minima)
+            self.g = self.g + self.shift * (columns.softness * columns.damping)
+        self.column_minima, self.row_minima = minima, self._minima(self.gibbs.rows, self.g, columns, rows)
+        self.f = rows.potential(self.row_minima)
+        if self.relaxed:
+            self.f = self.f - self.shift * (rows.softness * rows.damping)
+        return Sweep(self.f, *self._compare(state, self.row_minima))
+
+    def moved(self) -> Array:
+        """The total of each plan."""
+        if isinstance(self.rows, Capped):
+            return self.rows.moved
+        if not self.relaxed:
+            return np.ones(self.batch)
+        return np.exp(marginals.log_totals(self.rows.log_mass, self.f - self.row_minima, 1.0))
+
+    def objective(self) -> Array:
+        """The dual objective divided by eps. Its error is of second order in that of the marginals."""
+        return self.rows.dual(self.f + self.shift) + self.columns.dual(self.g - self.shift) + (1 - self.moved())
+
+    def member(self, k: int) -> Self:
+        one = slice(k, k + 1)
+        return type(self)(
+            self.geometry, *(rule.with_masses(rule.masses[one], one) for rule in (self.rows, self.columns))
+        )
+
+    def coarsened(self, coarsening: Coarsening) -> Self:
+        rows = self.rows.with_masses(coarsening.restrict(self.rows.masses, ROWS))
+        columns = self.columns.with_masses(coarsening.restrict(self.columns.masses, COLUMNS))
+        return type(self)(coarsening.geometry, rows, columns)
+
+    def refined(self, state: Array, coarsening: Coarsening) -> Array:
+        return coarsening.prolong(state, self.eps, self.g + self.columns.log_mass)
+
+
+class Symmetric(Pair):
+    """A measure against itself on a symmetric cost. Averaging the two potentials converges in a few sweeps."""
+
+    anneals = False
+
+    def sweep(self, state: Array) -> Sweep:
+        self.g, self.row_minima = state, self._minima(self.gibbs.rows, state, self.rows, self.rows)
+        self.f, damping = self.rows.potential(self.row_minima), self.rows.damping
+        return Sweep((damping * state + self.f) / (1 + damping), *self._compare(state, self.row_minima))

@@ -1,0 +1,19 @@
+"""Where mass can sit, and what moving it costs. The only layer that chooses kernels."""
+
+import sys
+from typing import Any
+
+from monge.geometry.grid import Grid
+from monge.geometry.matrix import DenseMatrix, SparseMatrix
+from monge.geometry.points import Points
+from monge.geometry.protocol import Geometry
+
+__all__ = ["Geometry", "Grid", "Points", "as_geometry"]
+
+
+def as_geometry(geometry: Any) -> Geometry:
+    """The geometry itself, or the one that a cost matrix stands for."""
+    if isinstance(geometry, Geometry):
+        return geometry
+    sparse = sys.modules.get("scipy.sparse")
+    return SparseMatrix(geometry) if sparse and sparse.issparse(geometry) else DenseMatrix.checked(geometry)

@@ -1,0 +1,175 @@
+"""Costs given as a matrix, dense or sparse."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from monge.core import checks, pool
+from monge.core.arrays import Array, ArrayLike, Style, member_of, to_numpy
+from monge.geometry.operators import Shared, can_share, matrix_tiles, tiled_operator
+from monge.geometry.protocol import FULL_ACCURACY, Entries, Geometry, Gibbs
+from monge.kernels.cpu import sparse
+
+SAMPLE = 1024
+COST_RULE = "a cost must be finite, or +inf to forbid the pair"
+
+
+def _sample(costs: Array) -> Array:
+    # An odd stride, which seldom falls in step with the rows.
+    sample = costs[:: 1 if len(costs) <= 4 * SAMPLE else 1 + len(costs) // SAMPLE // 2 * 2]
+    sample = sample[sample < np.inf]
+    return sample if len(sample) else np.zeros(1)
+
+
+class _Matrix(Geometry):
+    """What dense and sparse matrices have in common. `costs` holds the entries."""
+
+    costs: Array
+
+    @cached_property
+    def _extremes(self) -> tuple[float, float]:
+        return float(self.costs.min(initial=np.inf)), float(self.costs.max(initial=-np.inf))
+
+    def mean_cost(self) -> float:
+        return float(self.costs.mean(where=self.costs < np.inf))
+
+    def typical_costs(self) -> Array:
+        return _sample(self.costs.reshape(-1))
+
+    def highest_cost(self) -> float:
+        return float(self.costs.max(where=self.costs < np.inf, initial=-np.inf))
+
+    def halves(self) -> tuple[Geometry, Geometry]:
+        if self.shape[0] != self.shape[1]:
+            raise ValueError(
+                f"the cost matrix has shape {self.shape}. Debiasing compares each measure with itself, which takes a "
+                "square matrix on one shared support, or Points"
+            )
+        return self, self
+
+    @staticmethod
+    def _eps_from(nearest: Array) -> float:
+        nearest = nearest[nearest < np.inf]
+        return 1.5 * float(np.median(nearest)) if len(nearest) else 1.0
+
+
+class DenseMatrix(_Matrix):
+    def __init__(self, costs: Array, style: Style) -> None:
+        self.costs, self.style = costs, style
+        self.batch_shape, self.shapes = costs.shape[:-2], (costs.shape[-2:-1], costs.shape[-1:])
+
+    @classmethod
+    def checked(cls, matrix: ArrayLike) -> Self:
+        # A copy, because results read the costs again when asked for a plan.
+        geometry = cls(*to_numpy("geometry", matrix, copy=True))
+        costs = geometry.costs
+        if costs.ndim < 2 or costs.size == 0:
+            raise ValueError(f"geometry must be Points, a Grid or a cost matrix, not an array of shape {costs.shape}")
+        if not geometry._extremes[0] > -np.inf:
+            checks.refuse_where("geometry", costs, ~(costs > -np.inf), COST_RULE)
+        return geometry
+
+    @property
+    def may_forbid(self) -> bool:
+        return self._extremes[1] == np.inf
+
+    @cached_property
+    def symmetric(self) -> bool:
+        return self.shape[0] == self.shape[1] and np.array_equal(self.costs, self.costs.mT)
+
+    def dense(self) -> Array:
+        return self.costs.copy()
+
+    def member(self, index: checks.Shape) -> Geometry:
+        return DenseMatrix(member_of(self.costs, 2, index), self.style) if self.batch_shape else self
+
+    def shares_kernel(self, eps: float) -> bool:
+        return can_share(self.shape, self._extremes[1] - self._extremes[0], eps)
+
+    @cached_property
+    def _tiles(self) -> Any:
+        return (matrix_tiles(self.costs, False), self.shape), (matrix_tiles(self.costs, True), self.shape[::-1])
+
+    def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        if batch > 1 and self.shares_kernel(eps):
+            return Gibbs(*(Shared(layout, shape, eps, accuracy) for layout, shape in self._tiles))
+        return Gibbs(*(tiled_operator(layout, shape, eps, accuracy, batch) for layout, shape in self._tiles))
+
+    def neighbour_eps(self) -> float:
+        above = self.costs - self.costs.min(1, keepdims=True, where=self.costs < np.inf, initial=self.highest_cost())
+        return self._eps_from(above.min(1, where=above > 0, initial=np.inf))
+
+
+class _SparseOperator:
+    def __init__(self, matrix: Any, eps: float) -> None:
+        self.matrix, self.eps = matrix, eps
+        self.shares = np.empty(matrix.nnz)
+
+    def _weigh(self, h: Array, out: Array) -> None:
+        matrix = self.matrix
+        args = matrix.indptr, matrix.indices, matrix.data, self.eps, h, self.shares, out
+        pool.run(sparse.softmin, len(out), 6 * matrix.nnz + 20 * len(out), *args)
+
+    def _weights(self, h: Array) -> Any:
+        self._weigh(h, np.empty(self.matrix.shape[0]))
+        return type(self.matrix)((self.shares, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
+
+    def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
+        for h, row in zip(potential + log_mass, out, strict=True):
+            self._weigh(h, row)
+
+    def mean(self, h: Array, values: Array) -> Array:
+        return self._weights(h) @ values
+
+    def mean_cost(self, h: Array) -> Array:
+        return self._weights(h).multiply(self.matrix).sum(1)
+
+    def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:
+        weights = self._weights(h).tocoo(copy=True)
+        sparse.keep_shares(weights.row, weights.col, weights.data, least, thin)
+        kept = weights.data > 0
+        yield weights.row[kept], weights.col[kept], weights.data[kept]
+
+
+class SparseMatrix(_Matrix):
+    may_forbid = True
+
+    def __init__(self, matrix: Any) -> None:
+        from scipy.sparse import csr_array
+
+        if matrix.ndim != 2 or 0 in matrix.shape:
+            raise ValueError(f"geometry must be a matrix with rows and columns, not one of shape {matrix.shape}")
+        listed = matrix.tocoo(copy=True)
+        listed.sum_duplicates()
+        costs, self.style = to_numpy("geometry", listed.data)
+        for bad in np.flatnonzero(~(costs > -np.inf))[:1]:
+            raise ValueError(f"geometry[{listed.row[bad]}, {listed.col[bad]}] is {costs[bad]}: {COST_RULE}")
+        allowed = costs < np.inf
+        self.matrix = csr_array((costs[allowed], (listed.row[allowed], listed.col[allowed])), matrix.shape)
+        self.costs, self.shapes = self.matrix.data, (matrix.shape[:1], matrix.shape[1:])
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T.tocsr()
+
+    @cached_property
+    def symmetric(self) -> bool:
+        parts = "indptr", "indices", "data"
+        return all(np.array_equal(getattr(self.matrix, part), getattr(self._transposed, part)) for part in parts)
+
+    def dense(self) -> Array:
+        dense, listed = np.full(self.shape, np.inf), self.matrix.tocoo()
+        dense[listed.coords] = listed.data
+        return dense
+
+    def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        return Gibbs(_SparseOperator(self.matrix, eps), _SparseOperator(self._transposed, eps))
+
+    def neighbour_eps(self) -> float:
+        rows, lowest, nearest = self.matrix.tocoo().row, np.full(self.shape[0], np.inf), np.full(self.shape[0], np.inf)
+        np.minimum.at(lowest, rows, self.costs)
+        above = self.costs - lowest[rows]
+        np.minimum.at(nearest, rows[above > 0], above[above > 0])
+        return self._eps_from(nearest)

@@ -1,0 +1,282 @@
+"""Point clouds."""
+
+import copy
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from monge.core import checks, pool
+from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
+from monge.geometry import metrics
+from monge.geometry.operators import Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
+from monge.kernels.cpu import tiles
+from monge.kernels.cpu.gram import squared_distances
+from monge.kernels.cpu.ordering import kd_order
+from monge.kernels.cpu.pruning import MOST_DIMENSIONS
+from monge.kernels.cpu.tiles import TILE, Tiles
+
+# From this dimension on, a matrix product is the faster way to squared distances.
+PRODUCT_DIMENSION = 24
+# Distances that are slow to compute are kept, up to this many.
+KEPT_PAIRS = 2**26
+# Points merged into one by each coarsening, and the fewest that are worth merging.
+MERGED, FEWEST_TO_MERGE = 4, 500
+
+_NO_MATRIX = np.empty(0)
+
+
+def _read(name: str, points: ArrayLike) -> tuple[Array, Style, bool]:
+    """Coordinates (batch..., n, d), their style, and whether they came as plain numbers on a line."""
+    array, style = checks.finite(name, points, copy=True)
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(
+            f"{name} must hold at least one point, as (n, d) or as (n,) on a line, not shape {array.shape}"
+        )
+    return array[:, None] if array.ndim == 1 else array, style, array.ndim == 1
+
+
+class _Cloud:
+    """One side's points, with what is computed from them alone."""
+
+    def __init__(self, points: Array, embedded: Array) -> None:
+        self.points, self.embedded = points, embedded
+
+    @cached_property
+    def order(self) -> Array:
+        n, dimension = self.embedded.shape
+        if n <= 2 * TILE or dimension >= PRODUCT_DIMENSION:
+            return np.arange(n)
+        return kd_order(self.embedded, MERGED if n >= FEWEST_TO_MERGE else TILE)
+
+    @cached_property
+    def packed(self) -> tuple[Array, Array]:
+        return tiles.pack_rows(self.embedded, self.order)
+
+    @cached_property
+    def by_axis(self) -> Array:
+        return np.ascontiguousarray(self.embedded.T)
+
+    def take(self, index: Any) -> "_Cloud":
+        return _Cloud(np.ascontiguousarray(self.points[index]), np.ascontiguousarray(self.embedded[index]))
+
+    @cached_property
+    def merged(self) -> tuple["_Cloud", Array, float]:
+        """The centroids of small k-d cells, each point's cell, and the mean squared distance to its centroid."""
+        n = len(self.points)
+        if n < FEWEST_TO_MERGE:
+            return self, np.arange(n), 0.0
+        starts, parents = np.arange(0, n, MERGED), np.empty(n, np.int64)
+        parents[self.order] = np.arange(n) // MERGED
+        centroids = np.add.reduceat(self.embedded[self.order], starts) / np.diff(starts, append=n)[:, None]
+        coarse = _Cloud(centroids, centroids)
+        coarse.order = np.arange(len(centroids))  # cells of a k-d order are in k-d order
+        return coarse, parents, float(np.square(self.embedded - centroids[parents]).sum() / n)
+
+
+class Points(Spatial):
+    """Two point clouds, with the cost `metric(x_i, y_j) ** p`.
+
+    Args:
+        x: points (n, d), numbers (n,) on a line, or a batch (B, n, d).
+        y: the same for the other side; None means x.
+        metric: "euclidean", "cityblock", "chebyshev", "cosine", "sphere" (the angle), "haversine" (latitude and
+            longitude in degrees, giving km), or a function from blocks (k, d) and (l, d) to distances (k, l).
+        p: the power of the distance.
+
+    >>> Points([0, 1], [0, 3]).toarray()
+    array([[0., 9.],
+           [1., 4.]])
+    """
+
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike | None = None, *, metric: metrics.MetricOption = "euclidean", p: float = 2
+    ) -> None:
+        self.metric, self.p = metric, checks.number("p", p)
+        self._names = column_names(x)
+        points, self.style, self._on_a_line = _read("x", x)
+        self._metric = metrics.find_metric(metric, points.shape[-1])
+        first = second = _Cloud(points, self._metric.embed("x", points))
+        if y is not None:
+            second, style = self._cloud("y", y, points.shape[-1])
+            self.style = self.style.merge(style)
+        self._adopt(first, second)
+
+    def _cloud(self, name: str, values: ArrayLike, dimension: int) -> tuple[_Cloud, Style]:
+        points, style, _ = _read(name, align_columns(name, values, self._names))
+        if points.shape[-1] != dimension:
+            raise ValueError(f"{name} has points in {points.shape[-1]} dimensions, but x has them in {dimension}")
+        return _Cloud(points, self._metric.embed(name, points)), style
+
+    def _adopt(self, first: _Cloud, second: _Cloud) -> None:
+        self._clouds, self._cache = (first, second), dict[str, Any]()
+        self.x, self.y = first.points, second.points
+        self.shapes = self.x.shape[-2:-1], self.y.shape[-2:-1]
+        self.batch_shape = checks.batch_shape(x=self.x.shape[:-2], y=self.y.shape[:-2])
+
+    def _between(self, first: _Cloud, second: _Cloud) -> "Points":
+        other = copy.copy(self)
+        other._adopt(first, second)
+        return other
+
+    def __repr__(self) -> str:
+        return f"Points(x={self.x.shape}, y={self.y.shape}, metric={self.metric!r}, p={self.p:g})"
+
+    @property
+    def _power(self) -> float:
+        return self._metric.power * self.p
+
+    @property
+    def _factor(self) -> float:
+        return float(self._metric.unit**self.p)
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether the cost is a multiple of the squared distance between the embedded points."""
+        return self._metric.base == tiles.SQUARED and self._power == 1
+
+    @property
+    def curved(self) -> bool:
+        return self._metric.curved
+
+    @property
+    def shared_support(self) -> bool:
+        return self.x is self.y or np.array_equal(self.x, self.y)
+
+    @property
+    def symmetric(self) -> bool:
+        return self.shared_support and not callable(self.metric)
+
+    def indefinite_reason(self) -> str | None:
+        return metrics.indefinite_reason(self._metric, self.p)
+
+    def member(self, index: checks.Shape) -> "Points":
+        if not self.batch_shape:
+            return self
+        clouds = [_Cloud(member_of(c.points, 2, index), member_of(c.embedded, 2, index)) for c in self._clouds]
+        return self._between(*clouds)
+
+    def halves(self) -> tuple["Points", "Points"]:
+        first, second = self._clouds
+        return (self, self) if first is second else (self._between(first, first), self._between(second, second))
+
+    def with_points(self, points: ArrayLike, side: int) -> "Points":
+        clouds = list(self._clouds)
+        clouds[side], style = self._cloud("points", points, self.x.shape[-1])
+        other = self._between(*clouds)
+        other.style = self.style.merge(style)
+        return other
+
+    def positions(self, side: int) -> Array:
+        return self._clouds[side].embedded if self.curved else self._clouds[side].points
+
+    def from_positions(self, means: Array) -> Array:
+        return self._metric.restore(means) if self.curved else means[..., 0] if self._on_a_line else means
+
+    # The cost, laid out for the kernels
+
+    @property
+    def _precomputed(self) -> bool:
+        return callable(self.metric) or (self._metric.base == tiles.SQUARED and self.x.shape[-1] >= PRODUCT_DIMENSION)
+
+    def _bases(self, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
+        x, y = self._clouds[ROWS].embedded[rows], self._clouds[COLUMNS].embedded[columns]
+        if not callable(self.metric):
+            return squared_distances(x, y)
+        # In blocks, as a metric that broadcasts takes d times the memory of its result.
+        step = max(1, 2**22 // y.size)
+        return np.concatenate([metrics.call_metric(self.metric, x[i : i + step], y) for i in range(0, len(x), step)])
+
+    def _tiles(self, side: int) -> Tiles:
+        if self._precomputed:
+            if "bases" not in self._cache:
+                self._cache["bases"] = self._bases()
+            transposed = side == COLUMNS or (self.x is self.y and self.symmetric)  # the faster way to read a matrix
+            return matrix_tiles(self._cache["bases"], transposed, self._power, self._factor)
+        order, rows = self._clouds[side].packed
+        columns = self._clouds[1 - side].by_axis
+        return Tiles(self._metric.base, self._power, self._factor, order, rows, columns, _NO_MATRIX, 0, 0)
+
+    def _block_operator(self, side: int, eps: float, accuracy: float, start: int, stop: int) -> Operator:
+        bases = self._bases(rows=slice(start, stop)) if side == ROWS else self._bases(columns=slice(start, stop))
+        layout = matrix_tiles(bases, side == COLUMNS, self._power, self._factor)
+        return Streamed(layout, (stop - start, self.shape[1 - side]), eps, accuracy)
+
+    def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        n, m = self.shape
+        sides = (ROWS, (n, m)), (COLUMNS, (m, n))
+        if self._precomputed and n * m > KEPT_PAIRS:
+            return Gibbs(
+                *(Blockwise(partial(self._block_operator, side, eps, accuracy), shape) for side, shape in sides)
+            )
+        if batch > 1 and self.shares_kernel(eps):
+            return Gibbs(*(Shared(self._tiles(side), shape, eps, accuracy) for side, shape in sides))
+        return Gibbs(*(tiled_operator(self._tiles(side), shape, eps, accuracy, batch) for side, shape in sides))
+
+    def shares_kernel(self, eps: float) -> bool:
+        return can_share(self.shape, 0, eps) and can_share(self.shape, self.highest_cost(), eps)
+
+    def dense(self) -> Array:
+        costs, layout = np.empty(self.shape), self._tiles(ROWS)
+        pool.run(tiles.fill_costs, len(layout.rows), costs.size * (2 + len(layout.columns) / 8), layout, costs)
+        return costs
+
+    def _row_blocks(self) -> Any:
+        first, second = self._clouds
+        step = max(TILE, 2**22 // len(second.points))
+        for start in range(0, len(first.points), step):
+            yield self._between(first.take(slice(start, start + step)), second).dense()
+
+    def mean_cost(self) -> float:
+        if not self.quadratic:
+            return float(sum(block.sum() for block in self._row_blocks())) / (self.shape[0] * self.shape[1])
+        x, y = (cloud.embedded for cloud in self._clouds)
+        return self._factor * float(x.var(0).sum() + y.var(0).sum() + np.square(x.mean(0) - y.mean(0)).sum())
+
+    def typical_costs(self) -> Array:
+        few = (c if len(c.points) <= 2 * TILE else c.take(np.s_[:: len(c.points) // TILE + 1]) for c in self._clouds)
+        costs = self._between(*few).dense().reshape(-1)
+        if not costs.max() < 1e300:
+            raise ValueError(f"the distances to the power p={self.p:g} overflow; scale the points down")
+        return costs
+
+    def highest_cost(self) -> float:
+        if "highest" not in self._cache:
+            self._cache["highest"] = max(float(block.max()) for block in self._row_blocks())
+        return self._cache["highest"]
+
+    def neighbour_eps(self) -> float:
+        first = self._clouds[ROWS]
+        probes = self._between(first.take(np.s_[:: len(first.points) // 4096 + 1]), first)
+        nearest = np.concatenate([block.min(1, where=block > 0, initial=np.inf) for block in probes._row_blocks()])
+        nearest = nearest[nearest < np.inf] ** (1 / self.p)
+        return float(1.5 * np.median(nearest)) ** self.p if len(nearest) else 1.0
+
+    def coarser(self) -> Coarsening | None:
+        if not self.quadratic or self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:
+            return None
+        return _MergedPoints(self) if max(self.shape) >= FEWEST_TO_MERGE else None
+
+
+class _MergedPoints:
+    smooth = False
+
+    def __init__(self, fine: Points) -> None:
+        clouds, self.parents, scatters = zip(*(cloud.merged for cloud in fine._clouds), strict=True)
+        self.geometry: Any = fine._between(*clouds)
+        self.across = fine._between(fine._clouds[ROWS], clouds[COLUMNS])
+        self.resolution = 4 * fine._factor * max(scatters) / clouds[ROWS].embedded.shape[1]
+
+    def restrict(self, masses: Array, side: int) -> Array:
+        return np.array([np.bincount(self.parents[side], row) for row in masses])
+
+    def interpolate(self, values: Array, order: int) -> Array:
+        return values.take(self.parents[ROWS], axis=1)
+
+    def prolong(self, potential: Array, eps: float, h: Array) -> Array:
+        """A point differs from its centroid as its soft minimum does."""
+        coarse, fine = np.empty(potential.shape), np.empty((len(h), self.across.shape[0]))
+        for geometry, out in (self.geometry, coarse), (self.across, fine):
+            geometry.gibbs(eps, 1e-4).rows.softmin(h, np.zeros((1, h.shape[1])), out)
+        return fine + self.interpolate(potential - coarse, 1)

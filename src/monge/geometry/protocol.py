@@ -1,0 +1,152 @@
+"""What solvers may ask of a geometry.
+
+Potentials at this layer are divided by eps, and `h` is a potential plus the log of the masses under it.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from monge.core.arrays import Array, ArrayLike, Style, stack
+from monge.core.checks import Shape
+from monge.core.memory import require_memory
+
+ROWS, COLUMNS = 0, 1
+# Row indices, column indices and values.
+Entries = tuple[Array, Array, Array]
+# Relative error of a sum that is as exact as float64 allows.
+FULL_ACCURACY = 1e-16
+
+
+class Operator(Protocol):
+    """One direction of the Gibbs kernel: each output i weighs the inputs j by exp(h_j - C_ij / eps)."""
+
+    def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
+        """out_i = -log of the weights' sum, for a batch. `log_mass` has one row, or one for each problem."""
+
+    def mean(self, h: Array, values: Array) -> Array:
+        """Each output's weighted mean of `values` (inputs, k); 0 where nothing has weight."""
+
+    def mean_cost(self, h: Array) -> Array:
+        """Each output's weighted mean of its costs."""
+
+    def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:
+        """The weights, as shares of their output's sum, that exceed `least` there. A block holds whole outputs.
+
+        With `thin`, smaller shares are kept at random and raised to `least`, so that sums keep their expectation.
+        """
+
+
+class Gibbs(NamedTuple):
+    """The scaling loop's workspace. Each operator is named after the side that it writes to."""
+
+    rows: Operator
+    columns: Operator
+
+
+class Coarsening(Protocol):
+    """A geometry with fewer bins, and the way there and back."""
+
+    geometry: "Geometry"
+    resolution: float  # the smallest eps whose blur hides the merging of bins
+    smooth: bool  # whether `interpolate` carries a smooth function faithfully
+
+    def restrict(self, masses: Array, side: int) -> Array:
+        """Add up the masses of merged bins, for a batch."""
+
+    def interpolate(self, values: Array, order: int) -> Array:
+        """Values on the coarse rows, read at the fine rows. Order 1 never overshoots."""
+
+    def prolong(self, potential: Array, eps: float, h: Array) -> Array:
+        """The fine form of a coarse row potential that answers `h` on the coarse columns."""
+
+
+class Geometry(ABC):
+    """Where mass can sit, and what moving it costs. It holds no eps and no masses."""
+
+    shapes: tuple[Shape, Shape]  # of the masses on the rows and on the columns
+    batch_shape: Shape = ()
+    style: Style = Style()
+    symmetric: bool = False  # one support, with C_ij = C_ji
+    may_forbid: bool = False  # whether a cost can be infinite
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the cost matrix."""
+        return math.prod(self.shapes[ROWS]), math.prod(self.shapes[COLUMNS])
+
+    @property
+    def scale(self) -> Any:
+        """The mean cost of the allowed pairs, for choosing `eps` and `rho`."""
+        return self.style.wrap(
+            stack([self.member(i).mean_cost() for i in np.ndindex(self.batch_shape)], self.batch_shape)
+        )
+
+    def toarray(self) -> Any:
+        """The cost matrix."""
+        size = 8 * (math.prod(self.batch_shape) + 1) * self.shape[0] * self.shape[1]
+        require_memory(size, "the dense cost matrix", "The solvers take the geometry itself.")
+        return self.style.wrap(stack([self.member(i).dense() for i in np.ndindex(self.batch_shape)], self.batch_shape))
+
+    # The rest is for solvers, and for a single member of a batch.
+
+    @abstractmethod
+    def mean_cost(self) -> float: ...
+
+    @abstractmethod
+    def dense(self) -> Array:
+        """A new float64 array of all the costs."""
+
+    @abstractmethod
+    def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        """A workspace for repeated use on `batch` problems at once, or with 0 for a few products on one."""
+
+    @abstractmethod
+    def typical_costs(self) -> Array:
+        """A small sample of finite costs."""
+
+    @abstractmethod
+    def highest_cost(self) -> float:
+        """An upper bound on the finite costs."""
+
+    @abstractmethod
+    def neighbour_eps(self) -> float:
+        """(1.5 h) ** p, for the distance h between neighbours on the rows."""
+
+    @abstractmethod
+    def halves(self) -> tuple["Geometry", "Geometry"]:
+        """The geometries of the rows against themselves and of the columns against themselves."""
+
+    def indefinite_reason(self) -> str | None:
+        """Why the Gibbs kernel is not known to be positive definite, or None if it is."""
+        return "nothing is known of a bare matrix"
+
+    def member(self, index: Shape) -> "Geometry":
+        """One geometry of a batch, at an index into any shape that the batch broadcasts to."""
+        return self
+
+    def shares_kernel(self, eps: float) -> bool:
+        """Whether many problems go faster together than in turn."""
+        return False
+
+    def coarser(self) -> Coarsening | None:
+        return None
+
+
+class Spatial(Geometry):
+    """A geometry whose bins have coordinates."""
+
+    @abstractmethod
+    def positions(self, side: int) -> Array:
+        """The coordinates (bins, d) in which it makes sense to take a mean."""
+
+    def from_positions(self, means: Array) -> Array:
+        """Means of `positions`, as points like the user's."""
+        return means
+
+    @abstractmethod
+    def with_points(self, points: ArrayLike, side: int) -> "Spatial":
+        """The same cost, with new points on one side."""

@@ -1,0 +1,75 @@
+"""The operator of a grid whose cost is a sum over its axes."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from monge.core import pool
+from monge.core.arrays import Array
+from monge.geometry.protocol import Entries, Operator
+from monge.kernels.cpu import separable
+
+_NO_ADDEND = np.empty(0)
+
+
+class Separable:
+    """For the cost sum_k abs(x_k - y_k) ** power, with power 1 or 2. `as_points` serves what is not a convolution."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        spacing: Array,
+        power: int,
+        eps: float,
+        accuracy: float,
+        as_points: Callable[[], Operator],
+    ) -> None:
+        self.shape, self.spacing, self.power, self.eps, self.as_points = shape, spacing, power, eps, as_points
+        self.axes = [
+            separable.plan_axis(n, power, h**power / eps, accuracy) for n, h in zip(shape, spacing, strict=True)
+        ]
+
+    def _convolve(self, source: Array, addend: Array, axes: list[int], sign: float, out: Array) -> None:
+        source, addend, out = source.reshape(-1), addend.reshape(-1), out.reshape(-1)
+        for axis in axes:
+            n, stride = self.shape[axis], math.prod(self.shape[axis + 1 :])
+            args = source, addend, n, stride, self.axes[axis], sign if axis == axes[-1] else 1.0, out
+            pool.run(separable.convolve, len(out) // n, 8 * len(out), *args, multiple=separable.LANES)
+            source, addend = out, _NO_ADDEND
+
+    def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
+        self._convolve(potential, log_mass, list(range(len(self.shape))), -1.0, out)
+
+    def mean(self, h: Array, values: Array) -> Array:
+        """Values lifted above zero can join the weights in the log domain."""
+        lowest, base, minima = values.min(0), np.empty((1, len(h))), np.empty((1, len(h)))
+        h, out = h[None] - h.max(), np.empty((len(h), values.shape[1]))
+        self.softmin(h, _NO_ADDEND, base)
+        for channel, floor in enumerate(lowest):
+            with np.errstate(divide="ignore"):
+                self.softmin(h, np.log(values[:, channel] - floor), minima)
+            out[:, channel] = np.exp(base[0] - minima[0]) + floor
+        return out
+
+    def mean_cost(self, h: Array) -> Array:
+        if self.power == 1:
+            return sum((self._mean_gap(h, axis) for axis in range(len(self.shape))), np.zeros(len(h)))
+        x = (np.indices(self.shape).reshape(len(self.shape), -1).T - (np.array(self.shape) - 1) / 2) * self.spacing
+        means = self.mean(h, np.column_stack([x, np.square(x).sum(1)]))
+        return np.maximum(means[:, -1] + (x * (x - 2 * means[:, :-1])).sum(1), 0)
+
+    def _mean_gap(self, h: Array, axis: int) -> Array:
+        """The mean distance along one axis, for power 1. Summing twice from one end weighs each term by its gap."""
+        across, minima = h.copy(), np.empty(len(h))
+        self._convolve(h, _NO_ADDEND, [other for other in range(len(self.shape)) if other != axis], 1.0, across)
+        self._convolve(across, _NO_ADDEND, [axis], -1.0, minima)
+        lines, minima = (np.moveaxis(values.reshape(self.shape), axis, -1) for values in (across, minima))
+        ramp, gaps = self.axes[axis].rate * np.arange(self.shape[axis]), np.zeros(lines.shape)
+        for way in 1, -1:
+            twice = np.logaddexp.accumulate(np.logaddexp.accumulate(lines[..., ::way] + ramp, -1), -1)
+            gaps[..., ::way][..., 1:] += np.exp(twice[..., :-1] - ramp[1:] + minima[..., ::way][..., 1:])
+        return np.moveaxis(gaps, -1, axis).reshape(-1) * self.spacing[axis]
+
+    def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:
+        return self.as_points().entries(h, least, thin)

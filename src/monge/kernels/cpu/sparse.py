@@ -1,0 +1,49 @@
+"""Soft minima over costs in compressed sparse rows, where a pair that is not stored is forbidden."""
+
+import numpy as np
+
+from monge.kernels.cpu.compiler import helper, kernel
+from monge.kernels.cpu.elementary import exp, log
+from monge.kernels.cpu.streamed import keep
+from monge.kernels.cpu.tiles import Array
+
+
+@helper
+def _normalise(starts: Array, columns: Array, costs: Array, eps: float, h: Array, terms: Array, tops: Array) -> None:
+    """exp(h_j - C_ij / eps - top_i) for a run of rows, with the exponentials in one loop that vectorises."""
+    offset = starts[0]
+    for row in range(len(tops)):
+        top = -np.inf
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            exponent = h[np.uint64(columns[at])] - costs[at] / eps
+            terms[np.uint64(np.int64(at) - offset)] = exponent
+            top = exponent if exponent > top else top
+        tops[row] = top
+        for at in range(np.uint64(starts[row] - offset), np.uint64(starts[row + 1] - offset)):
+            terms[at] -= top
+    for at in range(len(terms)):
+        terms[at] = exp(terms[at])
+
+
+@kernel
+def softmin(
+    starts: Array, columns: Array, costs: Array, eps: float, h: Array, shares: Array, out: Array, start: int, stop: int
+) -> None:
+    """out_i = -log sum_j exp(h_j - C_ij / eps). Each entry's share of its row goes to `shares`."""
+    for first in range(start, stop, 256):
+        last = min(first + 256, stop)
+        _normalise(starts[first:], columns, costs, eps, h, shares[starts[first] : starts[last]], out[first:last])
+        for row in range(first, last):
+            terms, total = shares[starts[row] : starts[row + 1]], 0.0
+            for at in range(len(terms)):
+                total += terms[at]
+            out[row] = -(out[row] + log(total))
+            for at in range(len(terms) if total > 0 else 0):
+                terms[at] /= total
+
+
+@kernel
+def keep_shares(rows: Array, columns: Array, shares: Array, least: Array, thin: bool) -> None:
+    """Apply `keep` to each entry, in place."""
+    for at in range(len(shares)):
+        shares[at] = keep(shares[at], least[rows[at]], thin, rows[at], columns[at])

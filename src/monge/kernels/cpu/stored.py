@@ -1,0 +1,149 @@
+"""The Gibbs kernel in memory, with the potentials absorbed, so that an iteration needs no `exp` per pair.
+
+Each tile keeps only the columns that matter to one of its rows. The same layout is thus dense at large eps and sparse
+at small eps. Every product checks that the potentials have not drifted far enough for a dropped term to count.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monge.kernels.cpu.compiler import helper, kernel
+from monge.kernels.cpu.elementary import exp, exp_as, log
+from monge.kernels.cpu.pruning import new_sieve, sift
+from monge.kernels.cpu.simd import any_above, load, maximum, splat, store, widen
+from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, exponents
+
+# Terms added in the kernel's own width before the sum moves to float64.
+BLOCK = 16
+NOT_STORED = -1
+
+
+class Stored(NamedTuple):
+    """weights[tile, k, lane] = exp(absorbed[j] - C_ij / eps - shifts[tile, lane]), for j = columns[tile, k]."""
+
+    weights: Array
+    columns: Array
+    counts: Array  # columns kept by each tile, or NOT_STORED where they did not fit
+    shifts: Array
+    absorbed: Array
+    order: Array
+
+
+@kernel
+def build(tiles: Tiles, eps: float, cut: float, stored: Stored, start: int, stop: int) -> None:
+    """Store the terms within `cut` of the largest in their row."""
+    h, room, weights = stored.absorbed, stored.columns.shape[1], stored.weights
+    sieve = new_sieve(tiles, h)
+    terms = np.empty((min(len(h), 2 * room) if sieve.active else len(h)) * TILE)
+    for tile in range(start, stop):
+        chosen, count = sift(sieve, tiles, eps, cut, tile)
+        stored.counts[tile] = NOT_STORED
+        if count * TILE > len(terms):
+            continue
+        exponents(tiles, eps, h, tile, chosen, count, terms, stored.shifts[tile])
+        shift, kept, columns = maximum(load(stored.shifts, tile * TILE, TILE), NOTHING), 0, stored.columns[tile]
+        for k in range(count):
+            exponent = load(terms, k * TILE, TILE) - shift
+            if any_above(exponent, -cut):
+                if kept < room:
+                    store(weights, (tile * room + kept) * TILE, exp_as(exponent, weights))
+                    columns[kept] = chosen[k]
+                kept += 1
+        if kept <= room:
+            stored.counts[tile] = kept
+
+
+@kernel
+def scalings(potential: Array, log_mass: Array, absorbed: Array, out: Array) -> tuple[float, float]:
+    """Write exp(h - absorbed - drift), where the drift makes its largest 1. Return the drift and the sum."""
+    drift, total = -np.inf, 0.0
+    for j in range(len(out)):
+        change = potential[j] + log_mass[j] - absorbed[j]
+        drift = change if change > drift else drift
+    for j in range(len(out)):
+        out[j] = exp_as(potential[j] + log_mass[j] - absorbed[j] - drift, out)
+        total += out[j]
+    # A bin that was empty when the kernel was built has no entries, so no sum can be trusted once it fills.
+    return drift, total if drift < np.inf else np.inf
+
+
+@helper
+def _sum(weights: Array, at: int, columns: Array, count: int, scaling: Array, out: Array) -> None:
+    total = splat(0.0, out, TILE)
+    for first in range(0, count, BLOCK):
+        partial = splat(1e-37, weights, TILE)  # keeps the sum out of the slow subnormal range
+        for k in range(first, min(first + BLOCK, count)):
+            partial += load(weights, (at + k) * TILE, TILE) * scaling[np.uint64(columns[np.uint64(k)])]
+        total += widen(partial)
+    store(out, 0, total)
+
+
+@kernel
+def softmin(
+    weights: Array,
+    columns: Array,
+    counts: Array,
+    shifts: Array,
+    order: Array,
+    scaling: Array,
+    drift: float,
+    least: float,
+    stale: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> int:
+    """Soft minima from the fields of `Stored`, passed singly as that is quicker to call.
+
+    Tiles with a sum under `least` are marked `stale` and counted, and their rows of `out` mean nothing.
+    """
+    sums, failures = np.empty(TILE), 0
+    for tile in range(start, stop):
+        _sum(weights, tile * columns.shape[1], columns[tile], counts[tile], scaling, sums)
+        total = load(sums, 0, TILE)
+        stale[tile] = counts[tile] <= 0 or any_above(least, total)
+        failures += stale[tile]
+        store(sums, 0, (0.0 - drift) - load(shifts, tile * TILE, TILE) - log(total))
+        for lane in range(TILE):
+            out[np.uint64(order[tile * TILE + lane])] = sums[lane]
+    return failures
+
+
+@kernel
+def mean(stored: Stored, h: Array, drift: float, values: Array, out: Array, start: int, stop: int) -> None:
+    """Each row's weighted mean of `values` (m, k). It sums in float64, so that a constant is its own mean."""
+    room, sums, scaling = stored.columns.shape[1], np.empty(TILE), np.empty(len(h))
+    for j in range(len(h)):
+        scaling[j] = exp(h[j] - stored.absorbed[j] - drift)
+    for tile in range(start, stop):
+        columns = stored.columns[tile]
+        for channel in range(values.shape[1]):
+            total, partial = splat(1e-300, sums, TILE), splat(0.0, sums, TILE)
+            for k in range(stored.counts[tile]):
+                column = np.uint64(columns[k])
+                weight = widen(load(stored.weights, (tile * room + k) * TILE, TILE)) * scaling[column]
+                total += weight
+                partial += weight * values[column, channel]
+            store(sums, 0, partial / total)
+            for lane in range(TILE):
+                out[stored.order[tile * TILE + lane], channel] = sums[lane]
+
+
+@kernel
+def batch_scalings(potential: Array, log_mass: Array, lift: float, out: Array, tops: Array) -> None:
+    """exp(h - top) for each problem, to be multiplied by a plain kernel whose largest entry is exp(lift)."""
+    for k in range(len(out)):
+        values, masses, row, top = potential[k], log_mass[k % len(log_mass)], out[k], -np.inf
+        for j in range(len(row)):
+            top = values[j] + masses[j] if values[j] + masses[j] > top else top
+        for j in range(len(row)):
+            row[j] = exp_as(values[j] + masses[j] - top, out)
+        tops[k] = top - lift
+
+
+@kernel
+def batch_minima(sums: Array, tops: Array, offsets: Array, out: Array) -> None:
+    for k in range(len(out)):
+        for i in range(len(offsets)):
+            out[k, i] = offsets[i] - tops[k] - log(np.float64(sums[k, i]))

@@ -1,0 +1,136 @@
+"""Exponents h_j - C_ij / eps for a tile of rows: what the streamed and the stored kernels both start from.
+
+A tile is `TILE` neighbouring rows, one to a vector lane, so a row's sum needs no reduction across lanes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monge.kernels.cpu.compiler import helper, inlined, kernel
+from monge.kernels.cpu.elementary import exp, log
+from monge.kernels.cpu.simd import Vector, absolute, load, maximum, splat, sqrt, store
+
+Array = NDArray[Any]
+
+TILE = 32
+MATRIX, SQUARED, CITYBLOCK, CHEBYSHEV, ANGLE = range(5)
+# Stands for log 0 where a difference must not be NaN.
+NOTHING = -1e30
+
+
+class Tiles(NamedTuple):
+    """A cost, laid out for the kernels: `factor * base(x_i, y_j) ** power`, or the entries of a matrix."""
+
+    base: int
+    power: float
+    factor: float
+    order: Array  # the row in each lane; the last row repeats to fill the last tile
+    rows: Array  # (tiles, dimension, TILE)
+    columns: Array  # (dimension, m)
+    matrix: Array  # flat
+    row_stride: int
+    column_stride: int
+
+
+@kernel
+def pack_rows(points: Array, order: Array) -> tuple[Array, Array]:
+    """The `order` and `rows` of `Tiles`, for points taken in the given order."""
+    count, dimension = (len(order) + TILE - 1) // TILE, points.shape[1]
+    lanes, rows = np.empty(count * TILE, np.int64), np.empty((count, dimension, TILE))
+    for lane in range(count * TILE):
+        lanes[lane] = order[min(lane, len(order) - 1)]
+        for axis in range(dimension):
+            rows[lane // TILE, axis, lane % TILE] = points[lanes[lane], axis]
+    return lanes, rows
+
+
+@inlined
+def _squares(rows: Array, columns: Array, tile: int, column: int, sign: float) -> Vector:
+    dimension, total = columns.shape[0], splat(0.0, rows, TILE)
+    for axis in range(dimension):
+        gap = load(rows, (tile * dimension + axis) * TILE, TILE) - sign * columns[axis, column]
+        total += gap * gap
+    return total
+
+
+@helper
+def _angles(rows: Array, columns: Array, tile: int, column: int, out: Array, at: int) -> None:
+    """Angles between unit vectors, accurate near 0 and near pi: halve until the series of arctan is short."""
+    tangent = sqrt(_squares(rows, columns, tile, column, 1.0)) / (sqrt(_squares(rows, columns, tile, column, -1.0)) + 2)
+    for _ in range(2):
+        tangent = tangent / (sqrt(tangent * tangent + 1.0) + 1.0)
+    series = splat(0.0, rows, TILE)
+    for term in range(11, -1, -1):
+        series = 16.0 / (2 * term + 1) - series * tangent * tangent
+    store(out, at, series * tangent)
+
+
+@helper
+def _bases(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> None:
+    rows, columns, matrix, order = tiles.rows, tiles.columns, tiles.matrix, tiles.order
+    dimension = columns.shape[0]
+    for k in range(count):
+        column = np.uint64(chosen[k])
+        if tiles.base == SQUARED:
+            store(out, k * TILE, _squares(rows, columns, tile, column, 1.0))
+        elif tiles.base == ANGLE:
+            _angles(rows, columns, tile, column, out, k * TILE)
+        elif tiles.base == MATRIX:
+            offset = chosen[k] * tiles.column_stride
+            if tiles.row_stride == 1 and order[tile * TILE + TILE - 1] == order[tile * TILE] + TILE - 1:
+                store(out, k * TILE, load(matrix, order[tile * TILE] + offset, TILE))
+            else:
+                for lane in range(TILE):
+                    row = order[np.uint64(tile * TILE + lane)]
+                    out[np.uint64(k * TILE + lane)] = matrix[np.uint64(row * tiles.row_stride + offset)]
+        else:
+            total = splat(0.0, rows, TILE)
+            for axis in range(dimension):
+                gap = absolute(load(rows, (tile * dimension + axis) * TILE, TILE) - columns[axis, column])
+                total = total + gap if tiles.base == CITYBLOCK else maximum(total, gap)
+            store(out, k * TILE, total)
+
+
+@helper
+def costs(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> None:
+    """Write the costs from a tile to `chosen[:count]`, column after column, without their `factor`."""
+    _bases(tiles, tile, chosen, count, out)
+    power = tiles.power
+    if power == 2:
+        for at in range(count * TILE):
+            out[at] *= out[at]
+    elif power == 0.5:
+        for at in range(count * TILE):
+            out[at] = np.sqrt(out[at])
+    elif power != 1:
+        for at in range(count * TILE):
+            out[at] = exp(power * log(out[at]))
+
+
+@helper
+def exponents(tiles: Tiles, eps: float, h: Array, tile: int, chosen: Array, count: int, out: Array, top: Array) -> None:
+    """Write h_j - C_ij / eps in the layout of `costs`, and each row's largest to `top`."""
+    costs(tiles, tile, chosen, count, out)
+    rate, largest = tiles.factor / eps, splat(-np.inf, out, TILE)
+    for k in range(count):
+        exponent = h[np.uint64(chosen[k])] - load(out, k * TILE, TILE) * rate
+        store(out, k * TILE, exponent)
+        largest = maximum(exponent, largest)
+    store(top, 0, largest)
+
+
+@kernel
+def fill_costs(tiles: Tiles, out: Array, start: int, stop: int) -> None:
+    """Write the rows of the cost matrix that lie in the given tiles."""
+    m, chunk = out.shape[1], 64
+    buffer, every = np.empty(chunk * TILE), np.arange(m, dtype=np.int32)
+    for tile in range(start, stop):
+        for first in range(0, m, chunk):
+            count = min(chunk, m - first)
+            costs(tiles, tile, every[first:], count, buffer)
+            for lane in range(TILE):
+                row = out[tiles.order[tile * TILE + lane], first:]
+                for k in range(count):
+                    row[k] = tiles.factor * buffer[np.uint64(k * TILE + lane)]

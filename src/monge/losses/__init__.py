@@ -1,0 +1,1 @@
+"""Discrepancies between measures."""

@@ -1,0 +1,103 @@
+"""The Sinkhorn divergence."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, merge_styles, stack
+from monge.core.iteration import Control, ProgressOption, default_tolerance
+from monge.entropic.solver import Request, Solution, solve_entropic
+from monge.geometry import Geometry, as_geometry
+from monge.geometry.protocol import COLUMNS, ROWS, Spatial
+
+# By default a divergence is solved again, more tightly, when its three terms cancel to within this many times their
+# uncertainty.
+SIGNIFICANT = 1e3
+TIGHTER = 1e-2
+
+
+def require_definite(geometry: Geometry, use: str) -> None:
+    """Refuse a cost on which a divergence can be negative. The caller answers for a square matrix."""
+    geometry.halves()
+    if isinstance(geometry, Spatial) and (reason := geometry.indefinite_reason()):
+        raise ValueError(f"{use} can be negative here, because {reason}")
+
+
+def single_penalty(rho: Any) -> tuple[float, float]:
+    penalties = checks.penalties(rho)
+    if penalties[0] != penalties[1]:
+        raise ValueError(f"a divergence is symmetric, so rho must be one number, not {rho!r}")
+    return penalties
+
+
+def against_itself(geometry: Geometry, masses: Array, eps: float, rho: tuple[float, float]) -> Request:
+    shape = checks.batch_shape(geometry=geometry.batch_shape, masses=masses.shape[:-1])
+    return Request(geometry, masses, masses, shape, eps, rho, symmetric=geometry.symmetric)
+
+
+def _solve(requests: list[Request], control: Control) -> tuple[list[list[Solution]], Array, list[float]]:
+    """The solutions, the divergence short of its mass term, and all the errors."""
+    parts = [solve_entropic(request, control, k, len(requests)) for k, request in enumerate(requests)]
+    cross, first, second = (
+        stack([solution.value for solution in part], request.batch_shape)
+        for part, request in zip(parts, requests, strict=True)
+    )
+    return parts, cross - first / 2 - second / 2, [solution.error for part in parts for solution in part]
+
+
+def sinkhorn_divergence(
+    geometry: Any,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    eps: float,
+    rho: float | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    progress: ProgressOption = False,
+) -> Any:
+    """OT(a, b) - OT(a, a) / 2 - OT(b, b) / 2, where OT is the `value` of `solve`. It is 0 when the measures are equal.
+
+    Without `rho`, each measure is scaled to total 1. With it, totals count, and (eps / 2) (sqrt|a| - sqrt|b|)² is
+    added. A square matrix is the cost on one shared support. The other arguments are those of `solve`, and `tol` and
+    `max_iter` apply to each of the three terms.
+
+    >>> import monge
+    >>> print(f"{monge.sinkhorn_divergence(monge.Points([0, 1], [3, 4]), eps=0.5):.6f}")
+    9.000000
+    """
+    geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps), single_penalty(rho)
+    require_definite(geometry, "a Sinkhorn divergence")
+    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
+    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
+    style = merge_styles(geometry.style, source_style, target_style)
+    shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
+    mass_term, unit = (
+        eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
+        np.sqrt(source_totals * target_totals),
+    )
+    if penalties[0] == math.inf:
+        source, target, mass_term, unit = source / source_totals[..., None], target / target_totals[..., None], 0, 1
+    left, right = geometry.halves()
+    cross = Request(geometry, source, target, shape, eps, penalties)
+    cross.symmetric = source.shape == target.shape and np.array_equal(source, target) and geometry.symmetric
+    requests = [cross, against_itself(left, source, eps, penalties), against_itself(right, target, eps, penalties)]
+
+    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
+        parts, divergence, errors = _solve(requests, control)
+        # Float32 sums err by about 1e-7, and the value is of second order in the marginals' error.
+        uncertainty = unit * (eps * 1e-7 + control.tol**2 * max(np.abs(parts[0][0].value / np.max(unit)), eps))
+        doubtful = np.any(np.abs(divergence + mass_term) < SIGNIFICANT * uncertainty) and not cross.symmetric
+        if doubtful and tol is None and max_iter is None and max(errors) <= control.tol:
+            control.tol *= TIGHTER
+            starts = ([(solution.f, eps) for solution in part] for part in parts)
+            again = [dataclasses.replace(r, starts=s, accuracy=0) for r, s in zip(requests, starts, strict=True)]
+            _, divergence, errors = _solve(again, control)
+            control.tol /= TIGHTER
+    divergence = divergence + mass_term
+    result = style.wrap(np.maximum(divergence, 0) if isinstance(geometry, Spatial) else divergence)
+    control.conclude(result, errors)
+    return result

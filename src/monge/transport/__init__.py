@@ -1,0 +1,1 @@
+"""Transport between two measures: the entry points, and their results."""

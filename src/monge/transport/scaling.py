@@ -1,0 +1,115 @@
+"""Scaling the rows and columns of a non-negative matrix to given sums."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, Style, merge_styles
+from monge.core.iteration import Control, ProgressOption, default_tolerance
+from monge.entropic.problem import log_of
+from monge.entropic.solver import Request, solve_entropic
+from monge.geometry import as_geometry
+from monge.geometry.protocol import COLUMNS, ROWS
+from monge.transport.solve import equal_within
+
+# The projective diameter is exact up to this many operations, and bounded from above beyond it.
+EXACT_DIAMETER = 10**8
+ENTRY_RULE = "entries must be finite and not negative"
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`matrix` is diag(u) A diag(v), of the kind that A was: dense or sparse."""
+
+    matrix: Any
+    u: Any
+    v: Any
+    converged: bool
+    error: float  # the L1 violation of the sums, relative to their total
+    n_iter: int
+    contraction: float  # A shrinks Hilbert's projective metric by this factor, or more; 1 if it has a zero
+    bound: float  # no entry of log(matrix) lies further than this from its limit; inf if A has a zero
+
+
+def _projective_diameter(logs: Array) -> float:
+    """The largest log(A_ik A_jl / (A_jk A_il))."""
+    if not logs.min() > -np.inf:
+        return math.inf
+    logs = logs if logs.shape[0] <= logs.shape[1] else logs.T
+    if len(logs) * logs.size > 2 * EXACT_DIAMETER:
+        return 2 * float(np.ptp(logs - logs.mean(0), axis=1).max())
+    return max(float(np.ptp(logs[i:] - row, axis=1).max()) for i, row in enumerate(logs))
+
+
+def _read(matrix: ArrayLike) -> tuple[Any, Any, Style]:
+    """The matrix in float64, the cost whose Gibbs kernel it is at eps = 1, and its style."""
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(matrix):
+        entries = sparse.coo_array(matrix, copy=True)
+        entries.sum_duplicates()
+        for bad in np.flatnonzero(~((entries.data >= 0) & (entries.data < np.inf)))[:1]:
+            raise ValueError(f"matrix[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]}: {ENTRY_RULE}")
+        entries.data, style = checks.finite("matrix", entries.data)
+        return entries, sparse.coo_array((-log_of(entries.data), entries.coords), entries.shape), style
+    entries, style = checks.finite("matrix", matrix)
+    if entries.ndim != 2 or entries.size == 0:
+        raise ValueError(f"matrix must have rows and columns, not shape {entries.shape}")
+    checks.refuse_where("matrix", entries, entries < 0, ENTRY_RULE)
+    return entries, -log_of(entries), style
+
+
+def scale_matrix(
+    matrix: ArrayLike,
+    row_sums: ArrayLike | None = None,
+    column_sums: ArrayLike | None = None,
+    *,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    progress: ProgressOption = False,
+) -> Scaling:
+    """Find u and v for which diag(u) A diag(v) has the given sums, with a bound on the distance to the exact answer.
+
+    By default the rows sum to 1 and the columns share the rows' total equally, so a square matrix becomes bistochastic.
+
+    >>> scale_matrix([[1, 2], [2, 1]]).matrix.round(4)
+    array([[0.3333, 0.6667],
+           [0.6667, 0.3333]])
+    """
+    entries, costs, style = _read(matrix)
+    n, m = entries.shape
+    a, a_total, a_style = checks.masses("row_sums", row_sums, (n,))
+    b, b_total, b_style = checks.masses("column_sums", column_sums, (m,))
+    if a.ndim > 1 or b.ndim > 1:
+        raise ValueError(f"row_sums and column_sums must have shapes {(n,)} and {(m,)}, not {a.shape} and {b.shape}")
+    total = float(a_total if row_sums is not None else b_total if column_sums is not None else n)
+    if row_sums is not None and column_sums is not None and not equal_within(a_total, b_total, a_style, b_style):
+        raise ValueError(f"row_sums add up to {a_total:.9g} and column_sums to {b_total:.9g}; no matrix has both")
+    a, b, style = a * (total / a_total), b * (total / b_total), merge_styles(style, a_style, b_style)
+    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
+        request = Request(as_geometry(costs), a, b, (), 1.0, accuracy=0, names=("row_sums", "column_sums"))
+        (solution,) = solve_entropic(request, control)
+
+    coupling = solution.coupling
+    log_u, log_v = coupling.logs
+    balance = (log_v[b > 0].mean() - log_u[a > 0].mean()) / 2
+    if isinstance(entries, np.ndarray):
+        scaled, logs = style.wrap(coupling.dense()), -costs[np.ix_(a > 0, b > 0)]
+    else:
+        data = style.wrap(np.exp(log_u[entries.row] + log_v[entries.col] - costs.data))
+        scaled = type(entries)((data, entries.coords), entries.shape).tocsr()
+        logs = -costs.toarray()[np.ix_(a > 0, b > 0)] if entries.nnz == n * m else np.array(-np.inf)
+    # The rows are exact, so only the columns show the distance to the limit (Franklin and Lorenz, 1989).
+    diameter = _projective_diameter(logs)
+    mismatch = max(
+        np.ptp(log_of(coupling.marginal(side)[sums > 0] / sums[sums > 0])) for side, sums in ((ROWS, a), (COLUMNS, b))
+    )
+    bound = (mismatch + 1e-15) * (1 + math.exp(diameter / 2)) / 2 if diameter < 1400 else math.inf
+    u, v = style.wrap(np.exp(log_u + balance)), style.wrap(np.exp(log_v - balance))
+    error = float(solution.error)
+    result = Scaling(scaled, u, v, error <= control.tol, error, solution.n_iter, math.tanh(diameter / 4), float(bound))
+    control.conclude(result, [error])
+    return result

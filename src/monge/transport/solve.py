@@ -1,0 +1,115 @@
+"""`solve`: optimal transport between two measures."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, Style, member_of, merge_styles
+from monge.core.iteration import Control, ProgressOption, default_tolerance
+from monge.entropic.solver import Request, solve_entropic
+from monge.geometry import Geometry, as_geometry
+from monge.geometry.protocol import COLUMNS, ROWS
+from monge.transport.result import Transport
+
+
+def _rounding(*styles: Style) -> float:
+    """How far totals may differ and still count as equal. In float64 it allows for masses once held in float32."""
+    return 2e-5 if any(style.narrow for style in styles) else 2e-7
+
+
+def equal_within(a: Array, b: Array, *styles: Style) -> Array:
+    return np.abs(a - b) <= _rounding(*styles) * a
+
+
+def _check_equal_totals(a: Array, b: Array, *styles: Style) -> None:
+    unequal = ~equal_within(a, b, *styles)
+    if unequal.any():
+        index = np.unravel_index(np.argmax(unequal), unequal.shape)
+        raise ValueError(
+            f"{checks.place('a', index)} has total {member_of(a, 0, index):.9g} and {checks.place('b', index)} has "
+            f"total {member_of(b, 0, index):.9g}, so no plan has both as marginals. Scale them to one total, relax the "
+            "marginals with rho, or move only a part with mass"
+        )
+
+
+def _moved_mass(mass: Array, most: Array, rounding: float) -> Array:
+    mass, most = np.broadcast_arrays(mass, most)
+    checks.refuse_where("mass", mass, mass <= 0, "it must be positive")
+    rule = "no feasible plan moves more than the smaller of the totals of a and b"
+    checks.refuse_where("mass", mass, mass > most * (1 + rounding), rule)
+    return np.asarray(np.minimum(mass, most))
+
+
+def _starts(init: Any, geometry: Geometry, shape: checks.Shape, eps: float) -> list[tuple[Array, float]]:
+    if isinstance(init, Transport):
+        f, eps = init._gather(lambda solution: solution.f.reshape(init._shapes[ROWS])), init.eps
+    elif isinstance(init, tuple | list) and len(init) == 2:
+        f, _ = checks.finite("init[0]", init[0])
+    else:
+        raise ValueError("init must be an earlier result or a pair of potentials (f, g)")
+    f = checks.flatten("init's potential f", f, geometry.shapes[ROWS])
+    if checks.batch_shape(problem=shape, init=f.shape[:-1]) != shape:
+        raise ValueError(f"init is a batch of shape {f.shape[:-1]}, but the problem's is {shape}")
+    return [(member_of(f, 1, index), eps) for index in np.ndindex(shape)]
+
+
+def solve(
+    geometry: Any,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    eps: float = 0,
+    rho: float | tuple[float, float] | None = None,
+    mass: ArrayLike | None = None,
+    init: Transport | tuple[ArrayLike, ArrayLike] | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    progress: ProgressOption = False,
+) -> Transport:
+    """Find the plan P that minimises <P, C> + eps KL(P | R), where R = a ⊗ b / sqrt(|a| |b|).
+
+    Args:
+        geometry: `Points`, a `Grid`, or a dense or sparse cost matrix.
+        a, b: the masses of the source and the target; uniform with total 1 by default. Leading axes are a batch.
+        eps: the weight of the entropy, in the cost's units. `geometry.scale` is the mean cost.
+        rho: relax the marginals, with penalties rho KL(P1 | a) + rho KL(Pᵀ1 | b). In a pair, `inf` enforces a side.
+        mass: move exactly this much, with marginals at most a and b.
+        init: an earlier result or its potentials (f, g), to start from.
+        tol: the error to reach; 1e-6, or 1e-4 if the inputs are float32.
+        max_iter: stop after this many iterations, with a `ConvergenceWarning` if tol is not met.
+        progress: True for a bar on stderr, or a function to call with a `Progress` after each iteration.
+
+    >>> import monge
+    >>> result = monge.solve(monge.Points([0, 1, 2.5], [0.5, 2]), eps=1)
+    >>> print(f"{result.value:.4f} {result.cost:.4f}")
+    0.8179 0.4358
+    """
+    geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps, zero=True), checks.penalties(rho)
+    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
+    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
+    style = merge_styles(geometry.style, source_style, target_style)
+    moved = None if mass is None else checks.finite("mass", mass)[0]
+    shape = checks.batch_shape(
+        geometry=geometry.batch_shape,
+        a=source.shape[:-1],
+        b=target.shape[:-1],
+        mass=() if moved is None else moved.shape,
+    )
+    if moved is not None:
+        if rho is not None:
+            raise ValueError("give rho (relaxed marginals) or mass (partial transport), not both")
+        moved = _moved_mass(moved, np.minimum(source_totals, target_totals), _rounding(source_style, target_style))
+    elif min(penalties) == math.inf:
+        _check_equal_totals(source_totals, target_totals, source_style, target_style)
+    if eps == 0:
+        raise NotImplementedError("exact transport (eps=0) is not built yet; pass eps, such as 1e-3 * geometry.scale")
+    starts = None if init is None else _starts(init, geometry, shape, eps)
+    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
+        solutions = solve_entropic(
+            Request(geometry, source, target, shape, eps, penalties, moved, starts=starts), control
+        )
+    result = Transport(solutions, shape, style, control.tol)
+    control.conclude(result, [solution.error for solution in solutions])
+    return result
