@@ -1,0 +1,1 @@
+"""Monge beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,5 @@
+"""Every case, by name. The targets live here."""
+
+from benchmarks.cases import barycenter, divergence, solve, start_up
+
+CASES = {case.name: case for module in (barycenter, solve, divergence, start_up) for case in module.CASES}

@@ -1,0 +1,124 @@
+"""Barycenters of images and volumes. The error is the L1 distance to a reference solved far more tightly."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.harness import ITERATIONS, Case, Contender
+
+
+def ours(eps, debias, images, effort):
+    import monge
+
+    return lambda: monge.barycenter(monge.Grid(images.shape[1:]), images, eps=eps, debias=debias).masses
+
+
+def pot(eps, debias, backend, method, images, iterations):
+    import ot
+    import torch
+
+    solver = ot.bregman.convolutional_barycenter2d_debiased if debias else ot.bregman.convolutional_barycenter2d
+    torch.set_flush_denormal(True)
+    inputs, reg = torch.from_numpy(images) if backend == "torch" else images, eps / (images.shape[1] - 1) ** 2
+    return lambda: np.asarray(solver(inputs, reg, method=method, numItermax=iterations, stopThr=0, warn=False))
+
+
+def ott(eps, debias, in_logs, images, iterations):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    from ott.geometry.grid import Grid
+    from ott.problems.linear.barycenter_problem import FixedBarycenterProblem
+    from ott.solvers.linear.discrete_barycenter import FixedBarycenter
+
+    class SymmetricGrid(Grid):
+        is_symmetric = True  # OTT's own test cannot be traced
+
+    jax.tree_util.register_pytree_node_class(SymmetricGrid)
+    solver = FixedBarycenter(threshold=-1, max_iterations=iterations, lse_mode=in_logs, debiased=debias)
+
+    @jax.jit
+    def run(measures):
+        grid = SymmetricGrid(grid_size=images.shape[1:], epsilon=eps / (images.shape[1] - 1) ** 2)
+        return solver(FixedBarycenterProblem(grid, measures), jax.numpy.zeros_like(measures)).histogram
+
+    return lambda: np.asarray(run(images.reshape(len(images), -1))).reshape(images.shape[1:])
+
+
+def geomloss(eps, images, steps):
+    import torch
+    from geomloss import ImagesBarycenter
+
+    inputs, weights = torch.from_numpy(images).float()[None], torch.full((1, len(images)), 1 / len(images))
+    blur = (eps / 2) ** 0.5 / images.shape[1]
+    return lambda: ImagesBarycenter(inputs, weights, blur, scaling_N=steps, backward_iterations=0)[0, 0].numpy()
+
+
+def reference(eps, debias, images):
+    import monge
+
+    # The debiased optimum is approached slowly by every method, so its reference is 30 times tighter, not 10,000.
+    return monge.barycenter(
+        monge.Grid(images.shape[1:]), images, eps=eps, debias=debias, tol=3e-6 if debias else 1e-8
+    ).masses
+
+
+def distance(images, expected, masses):
+    return np.abs(masses / masses.sum(dtype=float) - expected).sum()
+
+
+def image_case(kind, n, blur, debias):
+    eps, counted = blur**2, partial(Contender, efforts=ITERATIONS, counts_iterations=True)
+    peers = [
+        counted("POT on torch", partial(pot, eps, debias, "torch", "sinkhorn")),
+        counted("OTT", partial(ott, eps, debias, False), compiles=True),
+        counted("POT", partial(pot, eps, debias, "numpy", "sinkhorn")),
+        counted("OTT in logs", partial(ott, eps, debias, True), compiles=True),
+    ]
+    if debias:
+        peers.append(Contender("GeomLoss", partial(geomloss, eps), [5, 20, 80, 320, 1280], compiles=False))
+    return Case(
+        f"barycenter, 4 {kind.__name__} {n}², blur {blur:.3g} px, {'debiased' if debias else 'plain'}",
+        partial(kind, n),
+        distance,
+        Contender("monge", partial(ours, eps, debias)),
+        peers,
+        partial(reference, eps, debias),
+        speedup=20,
+    )
+
+
+def by_default(measures, effort):
+    import monge
+
+    return lambda: monge.barycenter(monge.Grid(measures.shape[1:]), measures)
+
+
+def centre_error(measures, _, result):
+    """The barycenter's centre of mass is the mean of the inputs'. This is the gap, as a share of the grid's width."""
+
+    def centre(masses):
+        return [masses.sum(tuple(set(range(masses.ndim)) - {k})) @ np.arange(n) / n for k, n in enumerate(masses.shape)]
+
+    return np.abs(np.subtract(centre(result.masses), centre(measures.mean(0)))).max() if result.converged else np.inf
+
+
+def large_case(name, measures, memory):
+    def warm_up():
+        by_default(data.shapes(128), None)()
+
+    return Case(name, measures, centre_error, Contender("monge", by_default), goal=1e-4, memory=memory, warm_up=warm_up)
+
+
+CASES = [
+    image_case(kind, n, blur, debias)
+    for debias in (False, True)
+    for n in (128, 256)
+    for kind, blur in ((data.shapes, 1), (data.photographs, 0.02 * n), (data.shapes, 0.06 * n))
+] + [
+    large_case("barycenter, 4 shapes 1024², default", partial(data.shapes, 1024), 2e9),
+    large_case("barycenter, 4 photographs 1024², default", partial(data.photographs, 1024), 2e9),
+    large_case("barycenter, 4 solids 128³, default", partial(data.solids, 128), 2e9),
+    large_case("barycenter, 40 brain maps 91×109×91, default", partial(data.activations, 40), 4e9),
+]

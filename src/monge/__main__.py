@@ -1,0 +1,3 @@
+from monge.cli import app
+
+app(prog_name="monge")

@@ -1,0 +1,82 @@
+"""Living in other people's processes: imports, threads, forks and the compilation cache."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import monge
+from monge.core import pool
+
+SOLVE = "import numpy as np, monge; solve = lambda: monge.solve(monge.Points(*np.random.default_rng(0).random((2, 900, 2))), eps=0.02).value\n"
+
+
+def run(script, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=300,
+    )
+
+
+def test_import_is_light():
+    loaded = run(
+        "import sys, threading, monge; assert threading.active_count() == 1; print(*sys.modules)"
+    ).stdout.split()
+    assert not {"torch", "jax", "triton", "dask", "matplotlib", "PIL", "rich", "typer", "pandas"} & set(loaded)
+
+
+def test_only_the_first_process_compiles_and_it_says_so(tmp_path):
+    script = (
+        "import numpy as np; from monge.kernels.cpu.resampling import halve; print(halve(np.ones((1, 2, 1))).sum())"
+    )
+    first, second = (run(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert "compiling" in first.stderr
+    assert (second.stdout, second.stderr) == ("2.0\n", "")
+
+
+def test_kernels_run_when_no_cache_folder_is_writable():
+    script = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+import numpy as np
+from monge.kernels.cpu.resampling import halve
+print(halve(np.ones((1, 2, 1))).sum())
+"""
+    result = run(script)
+    assert (result.stdout, "NUMBA_CACHE_DIR" in result.stderr) == ("2.0\n", True)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_solve():
+    script = "import os; value = solve()\nif os.fork() == 0: os._exit(int(solve() != value))\nprint(os.wait()[1])"
+    assert run(SOLVE + script).stdout == "0\n"
+
+
+def test_omp_num_threads_limits_the_pool():
+    assert (
+        run(SOLVE + "import threading; solve(); print(threading.active_count())", OMP_NUM_THREADS="1").stdout == "1\n"
+    )
+
+
+def test_threads_can_share_a_geometry(random):
+    geometry = monge.Points(*random.random((2, 900, 2)))
+    with ThreadPoolExecutor(4) as threads:
+        values = list(threads.map(lambda _: monge.solve(geometry, eps=0.01).value, range(8)))
+    assert values == [monge.solve(geometry, eps=0.01).value] * 8
+
+
+def test_the_pool_covers_the_range_in_order_and_passes_errors_on():
+    spans = pool.run(lambda start, stop: np.arange(start, stop), 1001, 1e9, multiple=8)
+    assert np.array_equal(np.concatenate(spans), np.arange(1001))
+    assert all(span[0] % 8 == 0 for span in spans)
+    with pytest.raises(ZeroDivisionError):
+        pool.run(lambda start, stop: 1 / (stop - 1001), 1001, 1e9)
