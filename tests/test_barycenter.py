@@ -118,7 +118,7 @@ def test_forbidden_pairs_confine_the_barycenter(debias):
 @pytest.mark.parametrize("debias", [False, True])
 def test_unbalanced_barycenters_scale_with_the_unit_of_mass(random, debias):
     grid, measures = monge.Grid((14, 14)), random.random((2, 14, 14)) * [[[1]], [[4]]]
-    plain, scaled = (monge.barycenter(grid, unit * measures, rho=50, debias=debias) for unit in (1, 1e-30))
+    plain, scaled = (monge.barycenter(grid, unit * measures, rho=50, debias=debias, tol=1e-8) for unit in (1, 1e-30))
     assert scaled.masses * 1e30 == approx(plain.masses, rel=1e-3)
     assert (scaled.value * 1e30, scaled.total * 1e30) == approx((plain.value, measures.sum() / 2), rel=1e-6)
 

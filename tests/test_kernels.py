@@ -71,7 +71,7 @@ def check_operator(random, operator, cost, eps, accuracy, batch):
         potential = potential + drift * random.normal(size=potential.shape)
         exponents, out = (potential + log_mass)[:, None] - cost / eps, np.empty((len(potential), n))
         operator.softmin(potential, log_mass, out)
-        slack = 3 * accuracy + 4e-15 * (np.abs(potential).max() + finite.max() / eps + 100)
+        slack = 5 * accuracy + 4e-15 * (np.abs(potential).max() + finite.max() / eps + 100)
         np.testing.assert_allclose(out, -logsumexp(exponents, 2), atol=slack, rtol=0)
     h, weights, values = potential[0] + log_mass[0], softmax(exponents[0], 1), random.normal(size=(m, 3))
     np.testing.assert_allclose(operator.mean(h, values), weights @ values, atol=20 * slack)

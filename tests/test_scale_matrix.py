@@ -19,7 +19,7 @@ def test_the_result_is_a_scaling_with_the_given_sums(random, kind):
     feasible = random.random((30, 20)) * (matrix > 0)
     feasible[3] = 0
     result = monge.scale_matrix(kind(matrix), feasible.sum(1), feasible.sum(0), tol=1e-10)
-    scaled = result.u[:, None] * matrix * result.v
+    scaled = np.exp(result.log_u[:, None] + result.log_v) * matrix
     assert type(result.matrix) is type(kind(matrix))
     assert scipy.sparse.csr_array(result.matrix).toarray() == approx(scaled)
     assert np.concatenate([scaled.sum(1), scaled.sum(0)]) == approx(np.concatenate([feasible.sum(1), feasible.sum(0)]))

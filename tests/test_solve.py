@@ -104,7 +104,7 @@ def test_images_with_separate_blobs_converge(random, eps, options):
 
 def test_costs_far_larger_than_eps_give_the_exact_cost(random):
     x, y = random.random(12), random.random(12) + 300
-    assert monge.solve(monge.Points(x, y), eps=1e-4).cost == approx(np.mean((np.sort(x) - np.sort(y)) ** 2), abs=1e-3)
+    assert monge.solve(monge.Points(x, y), eps=1e-4).cost == approx(np.mean((np.sort(x) - np.sort(y)) ** 2), rel=1e-7)
 
 
 @pytest.mark.parametrize("ban", [1e6, 1e15, 1e20, np.inf])

@@ -23,7 +23,7 @@ def refuse_where(name: str, values: Array, bad: Array, rule: str) -> None:
 
 def finite(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array, Style]:
     array, style = to_numpy(name, values, copy=copy)
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         refuse_where(name, array, ~np.isfinite(array), "it must be finite")
     return array, style
 

@@ -7,13 +7,15 @@ from monge.core.arrays import Array
 from monge.entropic.problem import Sweep
 from monge.kernels.cpu import mixing
 
-MOST_SLOTS, FEWEST_SLOTS = 11, 4
+USUAL_SLOTS, FEWEST_SLOTS = 11, 4
+# A history that stays in cache costs little, so small problems get a longer one.
+SMALL, SMALL_SLOTS = 2**13, 20
 # On large problems the history shrinks to this many bytes.
 HISTORY = 600e6
 
 
 def history_slots(size: int) -> int:
-    return max(FEWEST_SLOTS, min(MOST_SLOTS, int(HISTORY / (8 * size))))
+    return SMALL_SLOTS if size <= SMALL else max(FEWEST_SLOTS, min(USUAL_SLOTS, int(HISTORY / (8 * size))))
 
 
 def history_bytes(size: int) -> int:
@@ -25,11 +27,15 @@ class Anderson:
 
     def __init__(self, batch: int, size: int, tol: float) -> None:
         self.slots, self.tol = history_slots(batch * size), tol
-        self.residuals, self.moves = np.empty((2, batch, self.slots, size), np.float32)
+        self.residuals = np.empty((batch, self.slots, size), np.float32)
+        self.moves = np.empty_like(self.residuals)
         self.gram, self.lowest = np.empty((batch, self.slots, self.slots)), np.empty(batch)
         self.depths, self.newest = np.zeros(batch, np.int64), 0
         self.previous: Array | None = None
         self.time = batch * size * (3 + 0.5 * self.slots)
+
+    def forget(self) -> None:
+        self.depths[:] = 0
 
     def step(self, state: Array, sweep: Sweep) -> Array:
         previous = sweep.update if self.previous is None else self.previous

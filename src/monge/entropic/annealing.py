@@ -25,9 +25,9 @@ class Stage(NamedTuple):
 
 def cost_spread(geometry: Geometry, eps: float) -> float:
     costs = geometry.typical_costs()
-    costs = costs - costs.min()
-    costs = costs[costs < BAN * eps]
-    return float(costs.sum()) / len(costs)
+    lowest = costs.min()
+    costs = costs[costs <= lowest + BAN * eps]
+    return float(costs.sum() / len(costs) - lowest)
 
 
 def plan_stages(problem: Problem, eps: float, hottest: float | None) -> tuple[list[Level], list[Stage]]:

@@ -13,6 +13,8 @@ from monge.entropic.rules import rule_for
 from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry
 from monge.kernels.cpu import marginals
 
+SHARPENING, SHARPENING_PASSES = 4.0, 2
+
 
 class Barycentric(Problem):
     """Plan s is d_i b_sj exp(w_si + g_sj - C_ij / eps), with the barycenter on the rows.
@@ -71,7 +73,53 @@ class Barycentric(Problem):
         parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=marginals.BLOCK)
         self.total, error = map(math.fsum, zip(*parts, strict=True))
         self.state = state
+        if self.slack or self.input_slack:
+            self._balance(minima)
         return Sweep(update, residual, np.array([error / self.total if self.total > 0 else math.inf]))
+
+    def _balance(self, w: Array) -> None:
+        """Shift the new potentials so that each plan's two sides ask for the same total, by one Newton step.
+
+        Sweeps alone close only eps / rho of that gap at a time.
+        """
+        softness, input_softness = (self.eps / rho for rho in self.rho)
+        masses, asked = np.exp(self.log_barycenter), np.empty(self.inputs)
+        for s in range(self.inputs):
+            potential = self.g[s] + self._reference(s)
+            asked[s] = marginals.log_totals(self.log_mass[s : s + 1], potential[None], -input_softness)[0]
+        asked = self.weights * np.exp(np.minimum(asked, 600))
+        # Each input's share of the barycenter's mass in each bin.
+        shares = self.weights[:, None] * np.exp(np.minimum(-softness * w, 600))
+        given = shares @ masses
+        hessian = (1 - self.slack) * (shares * masses) @ shares.T
+        hessian += np.diag(self.slack * given + input_softness * asked + 1e-14 * hessian.diagonal() + 1e-300)
+        shifts = np.linalg.solve(hessian, given - asked)
+        shifts -= given @ shifts / (given.sum() + 1e-300)
+        shifts /= max(1, np.abs(shifts).max() * (self.slack + input_softness))
+        w += (1 - self.slack) * shifts[:, None]
+        if self.slack:
+            w += np.log1p(np.expm1(-self.slack * shifts) @ (shares / shares.sum(0))) / softness
+
+    def precondition(self, sweep: Sweep, finest: bool) -> None:
+        """The step of d fades with the kernel's spectrum, so add a multiple of its high frequencies.
+
+        Under a wider blur, that overshoots where an input is more spread out than the barycenter.
+        """
+        if self.own is None or not finest:
+            return
+        log_d, new = self.split(self.state)[1], self.split(sweep.update)[1]
+        step, minima = 2 * (new - log_d), np.empty(new.shape)
+        unmoved, step = log_d - self.log_barycenter + step, np.clip(step, -0.1, 0.1)
+        for _ in range(SHARPENING_PASSES):
+            self.own.softmin(0.1 * step, log_d, minima)
+            step += 10 * (minima - unmoved)
+        new += SHARPENING * step
+
+    def marginal(self) -> Array:
+        return np.exp(self.log_barycenter)[None]
+
+    def potentials(self, state: Array) -> Array:
+        return self.split(state)[0]
 
     def masses(self) -> Array:
         """The barycenter found by the latest sweep."""
@@ -108,8 +156,3 @@ class Barycentric(Problem):
             fine_d = coarsening.interpolate(log_d, 1)
             fine = np.concatenate([fine, fine_d - math.log(fine_d.size / log_d.size)])
         return fine.reshape(1, -1)
-
-    def cooled(self, state: Array, ratio: float) -> Array:
-        cooled = state.copy()
-        self.split(cooled)[0][:] *= ratio
-        return cooled

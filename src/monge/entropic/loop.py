@@ -8,14 +8,15 @@ import numpy as np
 from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic.anderson import Anderson
-from monge.entropic.annealing import plan_stages
+from monge.entropic.annealing import Level, Stage, plan_stages
+from monge.entropic.multigrid import Rung
 from monge.entropic.newton import BACKTRACKS, Newton
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Problem, Sweep
 from monge.geometry.protocol import FULL_ACCURACY
 
-# The error at which a stage hands over to the next: on the problem as posed, and on a cheaper, coarser one.
-LOOSE, LOOSE_COARSE = 2e-2, 3e-3
+# A stage hands over to the next at an error of one bin's mass, kept within these bounds.
+TIGHTEST, LOOSEST = 3e-3, 3e-2
 # The workspace may err by this share of a stage's tolerance, and the measured error leaves room for twice that.
 NOISE_SHARE = 0.1
 # Progress is judged over this many sweeps. Newton takes over if it predicts more than `WORTH_NEWTON` still to come.
@@ -29,36 +30,28 @@ USELESS_START = 0.7
 Watch = Callable[[Pair], None]
 
 
-class _Stage:
-    """The iteration at one eps on one geometry."""
+class _Iteration:
+    """The iteration at one eps on one geometry. It ends when `control.n_iter` reaches `limit`, at the latest."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        tol: float,
-        control: Control,
-        limit: float,
-        span: tuple[float, float],
-        watch: Watch | None,
-    ) -> None:
-        self.problem, self.control, self.limit, self.span, self.watch = problem, control, limit, span, watch
+    def __init__(self, problem: Problem, tol: float, limit: float, control: Control, watch: Watch | None) -> None:
+        self.problem, self.control, self.limit, self.watch = problem, control, limit, watch
         self.tol = tol * (1 - 2 * NOISE_SHARE)
         self.first = self.error = self.lowest = self.mark = math.inf
         self.began = self.marked = control.n_iter
         self.best: Array | None = None
+        self.span = (0.0, 0.0)  # where this stage starts in the progress report, and its share
 
     def spend(self) -> None:
         self.control.n_iter += 1
         if self.control.report:
-            goal, (start, share) = max(self.tol, 1e-16), self.span
-            done = (
-                1.0 if self.lowest <= goal else max(0.0, 1 - math.log(self.lowest / goal) / math.log(self.first / goal))
-            )
-            self.control.tell(self.error, self.problem.eps, start + share * (done if self.first < math.inf else 0))
+            goal, done = max(self.tol, 1e-16), 0.0
+            if self.lowest < math.inf:
+                done = 1 if self.lowest <= goal else math.log(self.first / self.lowest) / math.log(self.first / goal)
+            self.control.tell(self.error, self.problem.eps, self.span[0] + self.span[1] * done)
 
     def sweep(self, state: Array) -> Sweep:
         sweep = self.problem.sweep(state)
-        self.error = error = float(sweep.errors[0] if len(state) == 1 else sweep.errors.max())
+        self.error = error = sweep.errors.item() if len(state) == 1 else float(sweep.errors.max())
         if error < self.lowest:
             self.lowest, self.best, self.first = error, state, error if self.best is None else self.first
             if error < 0.95 * self.mark:
@@ -66,27 +59,33 @@ class _Stage:
         self.spend()
         return sweep
 
-    @property
     def over(self) -> bool:
         n_iter = self.control.n_iter
-        if self.tol == 0:
+        if n_iter >= self.limit or self.tol == 0:
             return n_iter >= self.limit
-        patience = max(PATIENCE, self.marked - self.began)
-        return self.error <= self.tol or n_iter >= self.limit or n_iter - self.marked > patience
+        return self.error <= self.tol or (n_iter - self.marked > PATIENCE and 2 * self.marked < n_iter + self.began)
 
-    def _accelerate(self, state: Array, may_stall: bool) -> tuple[Array, Sweep]:
-        """Sweep until the stage is over or, with `may_stall`, until Newton steps would be faster."""
-        anderson, before = Anderson(*state.shape, self.tol), math.inf
+    def _accelerate(self, state: Array, rung: Rung | None, has_newton: bool) -> tuple[Array, Sweep]:
+        """Sweep until the stage is over, or until Newton steps would be faster."""
+        problem, before, assisted = self.problem, math.inf, True
+        anderson = Anderson(*state.shape, self.tol)
         while True:
             for _ in range(WINDOW):
                 sweep = self.sweep(state)
-                if self.over:
+                if self.over():
                     return state, sweep
+                if assisted and rung:
+                    problem.precondition(sweep, finest=rung.problem.eps > problem.eps)
+                    rung.correct(problem, sweep)
                 state = anderson.step(state, sweep)
                 del sweep
-            if may_stall and WINDOW * math.log(self.lowest / self.tol) > WORTH_NEWTON * math.log(before / self.lowest):
-                state = state if self.best is None else self.best
-                return state, self.sweep(state)
+            best = state if self.best is None else self.best
+            if has_newton and WINDOW * math.log(self.lowest / self.tol) > WORTH_NEWTON * math.log(before / self.lowest):
+                return best, self.sweep(best)
+            if assisted and rung and self.control.n_iter - self.marked > WINDOW:
+                # Corrections can overshoot, and plain sweeps cannot.
+                state, assisted = best, False
+                anderson.forget()
             before = self.lowest
 
     def _newton(self, problem: Pair, state: Array) -> tuple[Array, Sweep]:
@@ -96,7 +95,7 @@ class _Stage:
             sweep = self.sweep(state)
             if self.watch:
                 self.watch(problem)
-            if self.over:
+            if self.over():
                 return state, sweep
             budget = self.limit - self.control.n_iter - 1
             state = newton.step(state, sweep, budget) if budget > BACKTRACKS + 1 else sweep.update
@@ -106,24 +105,35 @@ class _Stage:
         state, began, ended = state.copy(), self.control.n_iter, self.control.n_iter
         for k in np.flatnonzero(errors > self.tol):
             self.control.n_iter, member = began, problem.member(k)
-            member.eps = problem.eps
-            stage = _Stage(member, self.tol / 2, self.control, self.limit - 1, (self.span[0], 0), self.watch)
-            state[k] = stage._newton(member, state[k : k + 1])[0]
+            alone = _Iteration(member, self.tol / 2, self.limit - 1, self.control, self.watch)
+            state[k] = alone._newton(member, state[k : k + 1])[0]
             ended = max(ended, self.control.n_iter)
         self.control.n_iter = ended
         return state, self.sweep(state)
 
-    def run(self, state: Array) -> Sweep:
+    def run(self, state: Array, rung: Rung | None) -> tuple[Array, Sweep]:
+        """The best state found and its sweep, which is the problem's latest."""
         problem = self.problem
-        has_newton = isinstance(problem, Pair) and problem.anneals and self.tol > 0
-        state, sweep = self._accelerate(state, has_newton)
-        if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over:
-            state, sweep = (
-                self._newton(problem, state) if len(state) == 1 else self._one_by_one(problem, state, sweep.errors)
-            )
+        state, sweep = self._accelerate(state, rung, isinstance(problem, Pair) and problem.anneals and self.tol > 0)
+        if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
+            if len(state) == 1:
+                state, sweep = self._newton(problem, state)
+            else:
+                state, sweep = self._one_by_one(problem, state, sweep.errors)
         if self.best is not None and not self.error <= self.lowest:
-            sweep = problem.sweep(self.best)
-        return sweep
+            return self.best, problem.sweep(self.best)
+        return state, sweep
+
+
+def _begin(problem: Problem, eps: float, start: tuple[Array, float] | None) -> tuple[list[Level], list[Stage], Array]:
+    """The levels, the stages and the first state. A start that proves to be far off is dropped."""
+    if start is not None:
+        problem.tune(max(start[1], eps), NOISE_SHARE * TIGHTEST)
+        if problem.sweep(problem.cooled(start[0], start[1] / problem.eps)).errors.max() < USELESS_START:
+            levels, stages = plan_stages(problem, eps, start[1])
+            return levels, stages, problem.cooled(start[0], start[1] / stages[0].eps)
+    levels, stages = plan_stages(problem, eps, None)
+    return levels, stages, levels[-1].problem.start()
 
 
 def scale(
@@ -138,34 +148,27 @@ def scale(
 
     `start` is a state and the eps that it is for. `accuracy` caps the relative error of the final workspace.
     """
-    if start is not None:
-        problem.tune(max(start[1], eps), NOISE_SHARE * LOOSE)
-        state = problem.cooled(start[0], start[1] / problem.eps)
-        if not problem.sweep(state).errors.max() < USELESS_START:
-            start = None
-    levels, stages = plan_stages(problem, eps, None if start is None else start[1])
-    if start is None:
-        state = levels[-1].problem.start()
-    else:
-        state = problem.cooled(start[0], start[1] / stages[0].eps)
-    sizes = [levels[depth].problem.size * (1 if depth == 0 and value > eps else 4) for value, depth in stages]
-    done = 0.0
+    levels, stages, state = _begin(problem, eps, start)
+    efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
+    rung = None
     for k, (value, depth) in enumerate(stages):
         current, last = levels[depth].problem, k == len(stages) - 1
-        tol = control.tol if last else max(control.tol, LOOSE_COARSE if depth else LOOSE)
+        tol = control.tol if last else max(control.tol, TIGHTEST, min(LOOSEST, 1 / current.size))
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
-        if last or control.n_iter < limit:
-            stage = _Stage(current, tol, control, limit, (done, sizes[k] / sum(sizes)), watch)
-            state, _, errors = stage.run(state)
-        elif stages[k + 1].depth < depth:
-            current.sweep(state)
-        if not last:
-            if stages[k + 1].depth < depth:
-                coarsening = levels.pop().coarsening
-                assert coarsening is not None
-                state = current.refined(state, coarsening)
-            state = levels[-1].problem.cooled(state, value / stages[k + 1].eps)
-        done += sizes[k] / sum(sizes)
-    return errors
+        iteration = _Iteration(current, tol, limit, control, watch)
+        iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
+        state, sweep = iteration.run(state, rung) if control.n_iter < limit else (state, current.sweep(state))
+        if last:
+            break
+        coarsening, following = levels[depth].coarsening, stages[k + 1]
+        if coarsening and following.depth < depth:
+            if coarsening.smooth and current.anneals:
+                rung = Rung(current, state, sweep.update, coarsening, rung)
+            state = current.refined(sweep.update, coarsening)
+            del levels[depth]
+        else:
+            state = sweep.update
+        state = levels[following.depth].problem.cooled(state, value / following.eps)
+    return sweep.errors

@@ -68,6 +68,9 @@ class Pair(Problem):
             self.f = self.f - self.shift * (rows.softness * rows.damping)
         return Sweep(self.f, *self._compare(state, self.row_minima))
 
+    def marginal(self) -> Array:
+        return np.exp(self.rows.log_marginal(self.f, self.row_minima))
+
     def moved(self) -> Array:
         """The total of each plan."""
         if isinstance(self.rows, Capped):
@@ -78,13 +81,15 @@ class Pair(Problem):
 
     def objective(self) -> Array:
         """The dual objective divided by eps. Its error is of second order in that of the marginals."""
-        return self.rows.dual(self.f + self.shift) + self.columns.dual(self.g - self.shift) + (1 - self.moved())
+        f, g = (self.f + self.shift, self.g - self.shift) if self.relaxed else (self.f, self.g)
+        return self.rows.dual(f) + self.columns.dual(g) + (1 - self.moved())
 
     def member(self, k: int) -> Self:
         one = slice(k, k + 1)
-        return type(self)(
-            self.geometry, *(rule.with_masses(rule.masses[one], one) for rule in (self.rows, self.columns))
-        )
+        rows, columns = (rule.with_masses(rule.masses[one], one) for rule in (self.rows, self.columns))
+        member = type(self)(self.geometry, rows, columns)
+        member.eps = self.eps
+        return member
 
     def coarsened(self, coarsening: Coarsening) -> Self:
         rows = self.rows.with_masses(coarsening.restrict(self.rows.masses, ROWS))

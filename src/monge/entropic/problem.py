@@ -48,13 +48,26 @@ class Problem(ABC):
     def refined(self, state: Array, coarsening: Coarsening) -> Array:
         """This coarse problem's state, carried to the finer geometry."""
 
+    @abstractmethod
+    def marginal(self) -> Array:
+        """The row masses that the latest sweep aimed at, which weigh its residual."""
+
+    def potentials(self, state: Array) -> Array:
+        """A view of the state's row potentials, one to a row."""
+        return state
+
     def cooled(self, state: Array, ratio: float) -> Array:
         """The state for an eps that is `ratio` times smaller."""
-        return state * ratio
+        cooled = state.copy()
+        self.potentials(cooled)[:] *= ratio
+        return cooled
+
+    def precondition(self, sweep: Sweep, finest: bool) -> None:  # noqa: B027
+        """Lengthen the update's slowest steps. `finest` says that the blur is only about as wide as a bin."""
 
 
 def log_of(masses: Array) -> Array:
-    if masses.all():
+    if np.count_nonzero(masses) == masses.size:
         return np.log(masses)
     with np.errstate(divide="ignore"):
         return np.log(masses)

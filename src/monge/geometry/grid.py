@@ -50,7 +50,7 @@ class Grid(Spatial):
                 f"shape must be the number of cells along each axis, not an array of shape {np.shape(shape)}"
             )
         self.dimensions = tuple(checks.count("each entry of shape", n) for n in np.atleast_1d(shape).tolist())
-        self.shapes = self.dimensions, self.dimensions
+        self._set_shapes(self.dimensions, self.dimensions)
         self.spacing = _per_axis("spacing", spacing, len(self.dimensions))
         checks.refuse_where("spacing", self.spacing, self.spacing <= 0, "it must be positive")
         self.origin = _per_axis("origin", origin, len(self.dimensions))

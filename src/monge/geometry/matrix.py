@@ -57,8 +57,8 @@ class _Matrix(Geometry):
 
 class DenseMatrix(_Matrix):
     def __init__(self, costs: Array, style: Style) -> None:
-        self.costs, self.style = costs, style
-        self.batch_shape, self.shapes = costs.shape[:-2], (costs.shape[-2:-1], costs.shape[-1:])
+        self.costs, self.style, self.batch_shape = costs, style, costs.shape[:-2]
+        self._set_shapes(costs.shape[-2:-1], costs.shape[-1:])
 
     @classmethod
     def checked(cls, matrix: ArrayLike) -> Self:
@@ -148,7 +148,8 @@ class SparseMatrix(_Matrix):
             raise ValueError(f"geometry[{listed.row[bad]}, {listed.col[bad]}] is {costs[bad]}: {COST_RULE}")
         allowed = costs < np.inf
         self.matrix = csr_array((costs[allowed], (listed.row[allowed], listed.col[allowed])), matrix.shape)
-        self.costs, self.shapes = self.matrix.data, (matrix.shape[:1], matrix.shape[1:])
+        self.costs = self.matrix.data
+        self._set_shapes(matrix.shape[:1], matrix.shape[1:])
 
     @cached_property
     def _transposed(self) -> Any:

@@ -21,6 +21,8 @@ NARROW_ACCURACY = 1e-7
 CACHED_PAIRS = 2**25
 # The widest range of C / eps whose plain kernel stays within float32, and within float64.
 NARROW_RANGE, WIDE_RANGE = 60.0, 650.0
+# Up to this many pairs, float64 costs no more.
+FEW_PAIRS = 2**12
 BLOCK_ENTRIES = 2**22
 
 _NO_COORDINATES = np.empty((0, 0))
@@ -78,65 +80,62 @@ class Streamed:
             yield pairs[:, 0], pairs[:, 1], shares
 
 
-class _Absorbed:
-    """One problem's stored kernel. It is rebuilt when streaming its stale tiles has cost as much as that would."""
-
-    def __init__(self, owner: Streamed, dtype: type, room: int) -> None:
-        count, m = len(owner.every), owner.shape[1]
-        weights, columns = np.empty((count, room, TILE), dtype), np.empty((count, room), np.int32)
-        shifts = np.empty((count, TILE))
-        self.kernel = stored.Stored(weights, columns, np.empty(count, np.int64), shifts, np.empty(m), owner.tiles.order)
-        self.scaling, self.stale = np.empty(m, dtype), np.empty(count, bool)
-        # The margin lets the potentials drift. It is wider where a rebuild must visit every pair.
-        self.cut = math.log(m / owner.accuracy) + (8 if _prunes(owner.tiles) else 30)
-        self.least = math.exp(-self.cut) / owner.accuracy
-        self.debt, self.unstored, self.time, self.drift = count, 0, 0.0, 0.0
-
-    def _rebuild(self, owner: Streamed, h: Array) -> None:
-        self.kernel.absorbed[:] = h
-        count = len(self.stale)
-        pool.run(stored.build, count, count * owner.tile_time, owner.tiles, owner.eps, self.cut, self.kernel)
-        counts = self.kernel.counts
-        self.debt, self.unstored = 0, np.count_nonzero(counts <= 0)
-        self.time = int(counts.sum()) * self.scaling.itemsize * 1.5
-
-    def softmin(self, owner: Streamed, potential: Array, log_mass: Array, out: Array) -> None:
-        weights, columns, counts, shifts, absorbed, order = self.kernel
-        if fresh := self.debt >= len(counts):
-            self._rebuild(owner, potential + log_mass)
-        self.drift, total = stored.scalings(potential, log_mass, absorbed, self.scaling)
-        args = weights, columns, counts, shifts, order, self.scaling, self.drift, self.least * total, self.stale, out
-        stale = sum(pool.run(stored.softmin, len(counts), self.time, *args))
-        if stale:
-            self.debt += 3 * (stale - self.unstored)
-            if self.debt >= len(counts) and not fresh:
-                self.softmin(owner, potential, log_mass, out)
-            else:
-                owner.stream(potential + log_mass, owner.every[self.stale], out)
-
-
 class Stored(Streamed):
-    """Keeps a kernel for each problem of the batch, and streams the tiles that do not fit or have gone stale."""
+    """Keeps one problem's kernel, and streams the tiles that did not fit or have gone stale.
+
+    The kernel is rebuilt once streaming its stale tiles has cost as much as that would.
+    """
+
+    def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, storage: int) -> None:
+        super().__init__(layout, shape, eps, accuracy)
+        count, m = len(self.every), shape[1]
+        self.width = 4 if accuracy >= NARROW_ACCURACY and shape[0] * m > FEW_PAIRS else 8
+        self.room = max(1, min(m, storage // (count * (TILE * self.width + 4))))
+        # The margin lets the potentials drift. It is wider where a rebuild must visit every pair.
+        self.cut = math.log(m / accuracy) + (8 if _prunes(layout) and shape[0] * m > FEW_PAIRS else 30)
+        self.least, self.stale = math.exp(-self.cut) / accuracy, np.empty(count, bool)
+        self.kernel: Any = None
+        self.debt = count
+
+    def _rebuild(self, h: Array) -> None:
+        count = len(self.every)
+        if self.kernel is None:
+            weights = np.empty((count, self.room, TILE), np.float32 if self.width == 4 else np.float64)
+            self.kernel = weights, np.empty((count, self.room), np.int32), np.empty(count, int), np.empty((count, TILE))
+        self.kernel = stored.Stored(*self.kernel[:4], h, self.tiles.order)
+        parts = pool.run(stored.build, count, count * self.tile_time, self.tiles, self.eps, self.cut, self.kernel)
+        kept, self.unstored = map(sum, zip(*parts, strict=True))
+        self.debt, self.time = 0, 1.5 * self.width * kept
+
+    def softmin(self, potential: Array, log_mass: Array, out: Array, k: int = 0) -> None:
+        count = len(self.stale)
+        if fresh := self.debt >= count:
+            self._rebuild(potential[k] + log_mass[k % len(log_mass)])
+        args = *self.kernel, self.least, self.stale, potential, log_mass, out, k
+        if stale := sum(pool.run(stored.softmin, count, self.time, *args)):
+            self.debt += 3 * (stale - self.unstored)
+            if self.debt >= count and not fresh:
+                self.softmin(potential, log_mass, out, k)
+            else:
+                self.stream(potential[k] + log_mass[k % len(log_mass)], self.every[self.stale], out[k])
+
+    def mean(self, h: Array, values: Array) -> Array:
+        self.softmin(h[None], np.zeros((1, len(h))), np.empty((1, self.shape[0])))  # finds the stale tiles
+        values, out = np.ascontiguousarray(values), np.empty((self.shape[0], values.shape[1]))
+        pool.run(stored.mean, len(self.every), 2 * self.time * values.shape[1], self.kernel, h, values, out)
+        return self.stream_mean(h, values, self.every[self.stale], out) if self.stale.any() else out
+
+
+class StoredBatch(Streamed):
+    """A stored kernel for each problem of a batch."""
 
     def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int) -> None:
         super().__init__(layout, shape, eps, accuracy)
-        self.dtype = np.float32 if accuracy >= NARROW_ACCURACY else np.float64
-        column_bytes = TILE * (4 if self.dtype is np.float32 else 8) + 4
-        self.room = max(1, min(shape[1], STORAGE // (batch * len(self.every) * column_bytes)))
-        self.kernels: list[_Absorbed] = []
+        self.members = [Stored(layout, shape, eps, accuracy, STORAGE // batch) for _ in range(batch)]
 
     def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
-        while len(self.kernels) < len(out):
-            self.kernels.append(_Absorbed(self, self.dtype, self.room))
-        for k in range(len(out)):
-            self.kernels[k].softmin(self, potential[k], log_mass[k % len(log_mass)], out[k])
-
-    def mean(self, h: Array, values: Array) -> Array:
-        self.softmin(h[None], np.zeros((1, len(h))), np.empty((1, self.shape[0])))
-        kept, out = self.kernels[0], np.empty((self.shape[0], values.shape[1]))
-        args = kept.kernel, h, kept.drift, np.ascontiguousarray(values), out
-        pool.run(stored.mean, len(self.every), 2 * kept.time * values.shape[1], *args)
-        return self.stream_mean(h, values, self.every[kept.stale], out) if kept.stale.any() else out
+        for k, member in enumerate(self.members):
+            member.softmin(potential, log_mass, out, k)
 
 
 class Shared(Streamed):
@@ -168,7 +167,9 @@ def tiled_operator(layout: Tiles, shape: tuple[int, int], eps: float, accuracy: 
     # With no room for a tile's own neighbours, nothing would fit.
     if batch == 0 or streams_fast or batch * shape[0] * min(shape[1], 4 * TILE) * 4 > STORAGE:
         return Streamed(layout, shape, eps, accuracy)
-    return Stored(layout, shape, eps, accuracy, batch)
+    if batch > 1:
+        return StoredBatch(layout, shape, eps, accuracy, batch)
+    return Stored(layout, shape, eps, accuracy, STORAGE)
 
 
 def can_share(shape: tuple[int, int], cost_range: float, eps: float) -> bool:

@@ -50,14 +50,6 @@ class _Cloud:
             return np.arange(n)
         return kd_order(self.embedded, MERGED if n >= FEWEST_TO_MERGE else TILE)
 
-    @cached_property
-    def packed(self) -> tuple[Array, Array]:
-        return tiles.pack_rows(self.embedded, self.order)
-
-    @cached_property
-    def by_axis(self) -> Array:
-        return np.ascontiguousarray(self.embedded.T)
-
     def take(self, index: Any) -> "_Cloud":
         return _Cloud(np.ascontiguousarray(self.points[index]), np.ascontiguousarray(self.embedded[index]))
 
@@ -110,9 +102,10 @@ class Points(Spatial):
         return _Cloud(points, self._metric.embed(name, points)), style
 
     def _adopt(self, first: _Cloud, second: _Cloud) -> None:
-        self._clouds, self._cache = (first, second), dict[str, Any]()
+        self._clouds = first, second
+        self._cache: dict[int | str, Any] = {}
         self.x, self.y = first.points, second.points
-        self.shapes = self.x.shape[-2:-1], self.y.shape[-2:-1]
+        self._set_shapes(self.x.shape[-2:-1], self.y.shape[-2:-1])
         self.batch_shape = checks.batch_shape(x=self.x.shape[:-2], y=self.y.shape[:-2])
 
     def _between(self, first: _Cloud, second: _Cloud) -> "Points":
@@ -189,14 +182,21 @@ class Points(Spatial):
         return np.concatenate([metrics.call_metric(self.metric, x[i : i + step], y) for i in range(0, len(x), step)])
 
     def _tiles(self, side: int) -> Tiles:
+        if side not in self._cache:
+            self._cache[side] = self._lay_out(side)
+        return self._cache[side]
+
+    def _lay_out(self, side: int) -> Tiles:
         if self._precomputed:
             if "bases" not in self._cache:
                 self._cache["bases"] = self._bases()
             transposed = side == COLUMNS or (self.x is self.y and self.symmetric)  # the faster way to read a matrix
             return matrix_tiles(self._cache["bases"], transposed, self._power, self._factor)
-        order, rows = self._clouds[side].packed
-        columns = self._clouds[1 - side].by_axis
-        return Tiles(self._metric.base, self._power, self._factor, order, rows, columns, _NO_MATRIX, 0, 0)
+        own, other = self._clouds[side], self._clouds[1 - side]
+        order, rows = tiles.pack_rows(own.embedded, own.order)
+        return Tiles(
+            self._metric.base, self._power, self._factor, order, rows, other.embedded.T.copy(), _NO_MATRIX, 0, 0
+        )
 
     def _block_operator(self, side: int, eps: float, accuracy: float, start: int, stop: int) -> Operator:
         bases = self._bases(rows=slice(start, stop)) if side == ROWS else self._bases(columns=slice(start, stop))
@@ -235,8 +235,10 @@ class Points(Spatial):
         return self._factor * float(x.var(0).sum() + y.var(0).sum() + np.square(x.mean(0) - y.mean(0)).sum())
 
     def typical_costs(self) -> Array:
-        few = (c if len(c.points) <= 2 * TILE else c.take(np.s_[:: len(c.points) // TILE + 1]) for c in self._clouds)
-        costs = self._between(*few).dense().reshape(-1)
+        if self._precomputed:
+            costs = self._between(*(c.take(np.s_[:: len(c.points) // TILE + 1]) for c in self._clouds)).dense().ravel()
+        else:
+            costs = tiles.sample_costs(self._tiles(ROWS), self.shape[COLUMNS])
         if not costs.max() < 1e300:
             raise ValueError(f"the distances to the power p={self.p:g} overflow; scale the points down")
         return costs

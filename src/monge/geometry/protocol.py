@@ -68,15 +68,14 @@ class Geometry(ABC):
     """Where mass can sit, and what moving it costs. It holds no eps and no masses."""
 
     shapes: tuple[Shape, Shape]  # of the masses on the rows and on the columns
+    shape: tuple[int, int]  # of the cost matrix
     batch_shape: Shape = ()
     style: Style = Style()
     symmetric: bool = False  # one support, with C_ij = C_ji
     may_forbid: bool = False  # whether a cost can be infinite
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of the cost matrix."""
-        return math.prod(self.shapes[ROWS]), math.prod(self.shapes[COLUMNS])
+    def _set_shapes(self, rows: Shape, columns: Shape) -> None:
+        self.shapes, self.shape = (rows, columns), (math.prod(rows), math.prod(columns))
 
     @property
     def scale(self) -> Any:

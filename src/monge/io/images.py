@@ -112,6 +112,9 @@ def to_masses(pictures: Sequence[Picture], ink: Ink | None = None) -> list[Readi
 
     A picture with no plain background, such as a photograph, is read like the others, or else by its brightness.
     """
+    for picture in pictures if ink is None else ():
+        if np.ptp(picture.brightness) == np.ptp(picture.opacity) == 0:
+            raise ValueError(f"{picture.path} is blank: it has one shade all over")
     backgrounds = [_background(picture) for picture in pictures]
     usual = usual_ink([found[0] for found in backgrounds if found and found[0] is not Ink.ALPHA])
     return [

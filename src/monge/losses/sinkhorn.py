@@ -13,10 +13,9 @@ from monge.entropic.solver import Request, Solution, solve_entropic
 from monge.geometry import Geometry, as_geometry
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
-# By default a divergence is solved again, more tightly, when its three terms cancel to within this many times their
-# uncertainty.
-SIGNIFICANT = 1e3
-TIGHTER = 1e-2
+# The value can err by about tol * eps. When the three terms cancel to less than this many times that, they are solved
+# again more tightly, unless the caller chose the accuracy.
+CANCELLED = 100
 
 
 def require_definite(geometry: Geometry, use: str) -> None:
@@ -88,15 +87,13 @@ def sinkhorn_divergence(
 
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
         parts, divergence, errors = _solve(requests, control)
-        # Float32 sums err by about 1e-7, and the value is of second order in the marginals' error.
-        uncertainty = unit * (eps * 1e-7 + control.tol**2 * max(np.abs(parts[0][0].value / np.max(unit)), eps))
-        doubtful = np.any(np.abs(divergence + mass_term) < SIGNIFICANT * uncertainty) and not cross.symmetric
-        if doubtful and tol is None and max_iter is None and max(errors) <= control.tol:
-            control.tol *= TIGHTER
+        asked, size = control.tol, float(np.min(np.abs(divergence + mass_term) / unit)) / eps
+        if size < CANCELLED * asked and tol is None and max_iter is None and not cross.symmetric:
+            control.tol = max(1e-10, min(asked / 100, 1e-4 * size))
             starts = ([(solution.f, eps) for solution in part] for part in parts)
             again = [dataclasses.replace(r, starts=s, accuracy=0) for r, s in zip(requests, starts, strict=True)]
             _, divergence, errors = _solve(again, control)
-            control.tol /= TIGHTER
+            control.tol = asked
     divergence = divergence + mass_term
     result = style.wrap(np.maximum(divergence, 0) if isinstance(geometry, Spatial) else divergence)
     control.conclude(result, errors)

@@ -26,8 +26,8 @@ class Scaling:
     """`matrix` is diag(u) A diag(v), of the kind that A was: dense or sparse."""
 
     matrix: Any
-    u: Any
-    v: Any
+    log_u: Any  # in logs, because scalings easily overflow
+    log_v: Any
     converged: bool
     error: float  # the L1 violation of the sums, relative to their total
     n_iter: int
@@ -108,8 +108,10 @@ def scale_matrix(
         np.ptp(log_of(coupling.marginal(side)[sums > 0] / sums[sums > 0])) for side, sums in ((ROWS, a), (COLUMNS, b))
     )
     bound = (mismatch + 1e-15) * (1 + math.exp(diameter / 2)) / 2 if diameter < 1400 else math.inf
-    u, v = style.wrap(np.exp(log_u + balance)), style.wrap(np.exp(log_v - balance))
+    factors = style.wrap(log_u + balance), style.wrap(log_v - balance)
     error = float(solution.error)
-    result = Scaling(scaled, u, v, error <= control.tol, error, solution.n_iter, math.tanh(diameter / 4), float(bound))
+    result = Scaling(
+        scaled, *factors, error <= control.tol, error, solution.n_iter, math.tanh(diameter / 4), float(bound)
+    )
     control.conclude(result, [error])
     return result

@@ -101,7 +101,7 @@ def solve(
         if rho is not None:
             raise ValueError("give rho (relaxed marginals) or mass (partial transport), not both")
         moved = _moved_mass(moved, np.minimum(source_totals, target_totals), _rounding(source_style, target_style))
-    elif min(penalties) == math.inf:
+    elif min(penalties) == math.inf and (a is not None or b is not None):
         _check_equal_totals(source_totals, target_totals, source_style, target_style)
     if eps == 0:
         raise NotImplementedError("exact transport (eps=0) is not built yet; pass eps, such as 1e-3 * geometry.scale")

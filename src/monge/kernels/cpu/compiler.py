@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,7 +42,10 @@ class _DiskCache(FunctionCache):
         return super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__.rpartition(".")[2])
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        # Numba would first import all that it can compile, which takes longer than the rest of a short script.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(sig, target_context)
         if compiled is None:
             _announce("It takes some seconds, once: later runs load them from disk.")
         return compiled

@@ -104,6 +104,7 @@ def agree(
     Return the barycenter's total and the violation.
     """
     inputs, damping = len(weights), 1 - slack
+    root = np.sqrt(inputs)  # the debiasing vector counts as much as all the inputs
     means, sums, total, error = np.empty(BLOCK), np.empty(BLOCK), 0.0, 0.0
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
@@ -128,17 +129,17 @@ def agree(
                 log_mass[i] += old[i]
                 step = new[i] - means[i] if abs(new[i] - means[i]) < np.inf else 0.0
                 new[i] = old[i] + 0.5 * step
-                _, violation, out[i] = _discrepancy(log_mass[i], old[i], new[i], 2.0)
-                error += violation
+                _, violation, step = _discrepancy(log_mass[i], old[i], new[i], 2.0)
+                out[i], error = root * step, error + violation
         for i in range(size):
             total += exp(log_mass[i])
         for s in range(inputs):
             old, new, out = state[s, first:last], update[s, first:last], residual[s, first:last]
-            weight, root, violations = weights[s], np.sqrt(weights[s]), 0.0
+            violations = 0.0
             for i in range(size):
                 gap = new[i] - means[i] if abs(new[i] - means[i]) < np.inf else 0.0
                 new[i] = damping * gap
-                _, violation, step = _discrepancy(log_mass[i] - slack * gap, old[i], new[i], 1 / damping)
-                out[i], violations = root * step, violations + violation
-            error += weight * violations
+                _, violation, out[i] = _discrepancy(log_mass[i] - slack * gap, old[i], new[i], 1 / damping)
+                violations += violation
+            error += weights[s] * violations
     return total, error

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monge.kernels.cpu.compiler import helper, kernel
-from monge.kernels.cpu.elementary import exp, exp_as, log
+from monge.kernels.cpu.elementary import exp_as, log
 from monge.kernels.cpu.pruning import new_sieve, sift
 from monge.kernels.cpu.simd import any_above, load, maximum, splat, store, widen
 from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, exponents
@@ -31,8 +31,8 @@ class Stored(NamedTuple):
 
 
 @kernel
-def build(tiles: Tiles, eps: float, cut: float, stored: Stored, start: int, stop: int) -> None:
-    """Store the terms within `cut` of the largest in their row."""
+def build(tiles: Tiles, eps: float, cut: float, stored: Stored, start: int, stop: int) -> tuple[int, int]:
+    """Store the terms within `cut` of the largest in their row. Count the columns kept and the tiles with none."""
     h, room, weights = stored.absorbed, stored.columns.shape[1], stored.weights
     sieve = new_sieve(tiles, h)
     terms = np.empty((min(len(h), 2 * room) if sieve.active else len(h)) * TILE)
@@ -52,10 +52,14 @@ def build(tiles: Tiles, eps: float, cut: float, stored: Stored, start: int, stop
                 kept += 1
         if kept <= room:
             stored.counts[tile] = kept
+    total = missing = 0
+    for kept in stored.counts[start:stop]:
+        total, missing = total + max(kept, 0), missing + (kept <= 0)
+    return total, missing
 
 
-@kernel
-def scalings(potential: Array, log_mass: Array, absorbed: Array, out: Array) -> tuple[float, float]:
+@helper
+def _scalings(potential: Array, log_mass: Array, absorbed: Array, out: Array) -> tuple[float, float]:
     """Write exp(h - absorbed - drift), where the drift makes its largest 1. Return the drift and the sum."""
     drift, total = -np.inf, 0.0
     for j in range(len(out)):
@@ -85,37 +89,39 @@ def softmin(
     columns: Array,
     counts: Array,
     shifts: Array,
+    absorbed: Array,
     order: Array,
-    scaling: Array,
-    drift: float,
     least: float,
     stale: Array,
+    potential: Array,
+    log_mass: Array,
     out: Array,
+    k: int,
     start: int,
     stop: int,
 ) -> int:
-    """Soft minima from the fields of `Stored`, passed singly as that is quicker to call.
+    """Problem k's soft minima, from the fields of `Stored`, passed singly as that is quicker to call.
 
-    Tiles with a sum under `least` are marked `stale` and counted, and their rows of `out` mean nothing.
+    Tiles with a sum under `least` times that of the scalings are marked `stale` and counted, and their rows of `out` mean nothing.
     """
-    sums, failures = np.empty(TILE), 0
+    sums, scaling, failures = np.empty(TILE), np.empty(len(absorbed), weights.dtype), 0
+    drift, scaled = _scalings(potential[k], log_mass[k % len(log_mass)], absorbed, scaling)
     for tile in range(start, stop):
         _sum(weights, tile * columns.shape[1], columns[tile], counts[tile], scaling, sums)
         total = load(sums, 0, TILE)
-        stale[tile] = counts[tile] <= 0 or any_above(least, total)
+        stale[tile] = counts[tile] <= 0 or any_above(least * scaled, total)
         failures += stale[tile]
         store(sums, 0, (0.0 - drift) - load(shifts, tile * TILE, TILE) - log(total))
         for lane in range(TILE):
-            out[np.uint64(order[tile * TILE + lane])] = sums[lane]
+            out[k, np.uint64(order[tile * TILE + lane])] = sums[lane]
     return failures
 
 
 @kernel
-def mean(stored: Stored, h: Array, drift: float, values: Array, out: Array, start: int, stop: int) -> None:
+def mean(stored: Stored, h: Array, values: Array, out: Array, start: int, stop: int) -> None:
     """Each row's weighted mean of `values` (m, k). It sums in float64, so that a constant is its own mean."""
     room, sums, scaling = stored.columns.shape[1], np.empty(TILE), np.empty(len(h))
-    for j in range(len(h)):
-        scaling[j] = exp(h[j] - stored.absorbed[j] - drift)
+    _scalings(h, np.zeros(len(h)), stored.absorbed, scaling)
     for tile in range(start, stop):
         columns = stored.columns[tile]
         for channel in range(values.shape[1]):

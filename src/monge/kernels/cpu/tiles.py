@@ -134,3 +134,16 @@ def fill_costs(tiles: Tiles, out: Array, start: int, stop: int) -> None:
                 row = out[tiles.order[tile * TILE + lane], first:]
                 for k in range(count):
                     row[k] = tiles.factor * buffer[np.uint64(k * TILE + lane)]
+
+
+@kernel
+def sample_costs(tiles: Tiles, m: int) -> Array:
+    """The costs from a few tiles to a few columns, all evenly spread."""
+    chosen, step = np.arange(0, m, m // 16 + 1, dtype=np.int32), len(tiles.rows) // 8 + 1
+    size = len(chosen) * TILE
+    out = np.empty(((len(tiles.rows) - 1) // step + 1) * size)
+    for tile in range(0, len(tiles.rows), step):
+        costs(tiles, tile, chosen, len(chosen), out[tile // step * size :])
+    for at in range(len(out)):
+        out[at] *= tiles.factor
+    return out
