@@ -5,13 +5,13 @@ import multiprocessing
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-# A peer is stopped once it has taken this many times the target ratio. Its time is then a lower bound.
-PATIENCE = 2.5
+# A peer is stopped once it has taken this many times the target ratio, and at least these seconds.
+# Its time is then a lower bound.
+PATIENCE, SHORTEST_CAP = 1.25, 3.0
 # Seconds allowed on top, for imports and compilation.
 SET_UP = 150
-ITERATIONS = [10 * 2**k for k in range(16)]
 
 
 @dataclass
@@ -21,10 +21,8 @@ class Contender:
     name: str
     prepare: Callable
     efforts: Sequence = (None,)
-    # Whether effort counts iterations, so that the time to the goal can be read off between two runs.
+    # Whether effort is a number of iterations, which the harness chooses.
     counts_iterations: bool = False
-    # Whether each new effort compiles, and so needs a warm-up of its own.
-    compiles: bool = False
 
 
 @dataclass
@@ -52,7 +50,7 @@ class Outcome:
     error: float = math.nan
     memory: float = math.nan
     first_call: float = math.nan
-    effort: object = field(default=None)
+    effort: object = None
 
 
 def _peak_memory():
@@ -72,43 +70,60 @@ def _timed(call):
 
 
 def _best_time(call, seconds):
-    """The best of several runs, as many as fit in about two seconds."""
-    return min([seconds] + [_timed(call)[0] for _ in range(min(200, int(2 / seconds)))])
+    """The best of several runs, as many as fit in about a second."""
+    return min([seconds] + [_timed(call)[0] for _ in range(min(200, int(1 / seconds)))])
 
 
-def _climb(case, contender, reference, goal, cap, pipe):
-    data, outcome, before = case.data(), Outcome(contender.name), None
-    for effort in contender.efforts:
-        call = contender.prepare(data, effort)
-        if case.warm_up:
-            case.warm_up()
-        elif contender.compiles or math.isnan(outcome.first_call):
-            first_call = _timed(call)[0]
-            outcome.first_call = first_call if math.isnan(outcome.first_call) else outcome.first_call
-        seconds, output = _timed(call)
-        outcome.memory = _peak_memory() if before is None or case.memory is None else outcome.memory
-        error = float(case.error(data, reference, output))
-        outcome.seconds, outcome.error, outcome.effort = seconds, error, effort
-        if not error < math.inf:
-            outcome.status = "NaN"
-            break
-        if goal is None or error <= goal:
-            outcome.status, outcome.seconds = "ok", _best_time(call, seconds)
-            if contender.counts_iterations and before:
-                share = math.log(before[1] / goal) / math.log(before[1] / max(error, 1e-300))
-                outcome.effort = math.ceil(before[0] + share * (effort - before[0]))
-                outcome.seconds, outcome.error = outcome.seconds * outcome.effort / effort, goal
-            break
-        if contender.counts_iterations and before and effort > 600 and error > 0.999 * before[1]:
-            outcome.status = "wrong"
-            break
-        outcome.status, before = "too slow", (effort, error)
-        pipe.send(outcome)
-        if seconds > cap:
-            break
-    else:
-        outcome.status = "wrong"
-    pipe.send(outcome)
+class _Trials:
+    """One contender's runs at various efforts. `outcome` describes the latest."""
+
+    def __init__(self, case, contender, reference):
+        self.case, self.contender, self.reference = case, contender, reference
+        self.data, self.outcome = case.data(), Outcome(contender.name)
+
+    def run(self, effort):
+        outcome, self.call = self.outcome, self.contender.prepare(self.data, effort)
+        if self.case.warm_up:
+            self.case.warm_up()
+        elif math.isnan(outcome.first_call):
+            outcome.first_call = _timed(self.call)[0]
+        outcome.seconds, output = _timed(self.call)
+        if math.isnan(outcome.memory):  # before the check of the output takes memory of its own
+            outcome.memory = _peak_memory()
+        outcome.error, outcome.effort = float(self.case.error(self.data, self.reference, output)), effort
+        return outcome.error
+
+    def climb(self, goal, cap):
+        """Try the efforts in turn."""
+        for effort in self.contender.efforts:
+            if not self.run(effort) < math.inf:
+                return "NaN"
+            if goal is None or self.outcome.error <= goal:
+                self.outcome.seconds = _best_time(self.call, self.outcome.seconds)
+                return "ok"
+            if self.outcome.seconds > cap:
+                return "too slow"
+        return "wrong"
+
+    def count(self, goal, cap):
+        """Run as many iterations as fit under the cap. If they are enough, find how few are."""
+        outcome, iterations = self.outcome, 10
+        while self.run(iterations) > goal and outcome.error < math.inf:
+            outcome.seconds = _best_time(self.call, outcome.seconds)
+            if outcome.seconds > cap:
+                return "too slow"
+            iterations = 10 * math.ceil(iterations * min(30, max(1.2, 1.15 * cap / outcome.seconds)) / 10)
+        if not outcome.error < math.inf:
+            return "NaN"
+        enough, too_few = iterations, 0
+        while enough - too_few > max(10, enough / 10):
+            middle = (enough + too_few) // 20 * 10
+            enough, too_few = (middle, too_few) if self.run(middle) <= goal else (enough, middle)
+        if outcome.effort != enough:
+            self.run(enough)
+        # The peer is charged only up to the middle of the last bracket.
+        outcome.seconds = _best_time(self.call, outcome.seconds) * (enough + too_few) / (2 * enough)
+        return "ok"
 
 
 def _child(case_name, contender_name, reference, goal, cap, pipe):
@@ -118,7 +133,9 @@ def _child(case_name, contender_name, reference, goal, cap, pipe):
     case = CASES[case_name]
     contender = next(c for c in (case.ours, *case.peers, *case.also) if c.name == contender_name)
     try:
-        _climb(case, contender, reference, goal, cap, pipe)
+        trials = _Trials(case, contender, reference)
+        trials.outcome.status = (trials.count if contender.counts_iterations else trials.climb)(goal, cap)
+        pipe.send(trials.outcome)
     except Exception as error:
         pipe.send(Outcome(contender_name, f"{type(error).__name__}: {str(error).strip().splitlines()[0][:60]}"))
 
@@ -131,7 +148,7 @@ def measure(case, contender, reference, goal, cap=math.inf):
     sender.close()
     outcome = Outcome(contender.name)
     try:
-        while receiver.poll(None if cap == math.inf else SET_UP + 5 * cap):
+        if receiver.poll(None if cap == math.inf else SET_UP + 10 * cap):
             outcome = receiver.recv()
     except EOFError:
         process.join()
@@ -145,14 +162,14 @@ def _show(outcome):
     bound = ">" if outcome.status == "too slow" else " "
     effort = "" if outcome.effort is None else f"  effort {outcome.effort}"
     print(
-        f"  {outcome.name:34}{bound}{outcome.seconds:9.4g} s  error {outcome.error:7.1e}  {outcome.memory / 1e9:5.2f} GB"
-        f"  first call {outcome.first_call:6.3g} s  {outcome.status}{effort}",
+        f"  {outcome.name:34}{bound}{outcome.seconds:9.4g} s  error {outcome.error:7.1e}"
+        f"  {outcome.memory / 1e9:5.2f} GB  first call {outcome.first_call:6.3g} s  {outcome.status}{effort}",
         flush=True,
     )
 
 
 def run_case(case, with_peers=True):
-    """Print every contender, and return the case's row of the summary and whether its target is met."""
+    """Print each contender, and return the case's row of the summary and whether its target is met."""
     print(case.name, flush=True)
     reference = case.reference(case.data())
     ours = measure(case, case.ours, reference, case.goal)
@@ -162,7 +179,7 @@ def run_case(case, with_peers=True):
     met, peers = ours.status == "ok", []
     for peer in case.peers if with_peers and met else ():
         finished = [outcome.seconds for outcome in peers if outcome.status == "ok"]
-        cap = min([PATIENCE * case.speedup * ours.seconds, *finished])
+        cap = min([max(PATIENCE * case.speedup * ours.seconds, SHORTEST_CAP), *finished])
         peers.append(measure(case, peer, reference, case.goal or ours.error, cap))
         _show(peers[-1])
     # A peer that was stopped counts with the time that it had taken by then.

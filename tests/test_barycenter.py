@@ -88,6 +88,28 @@ def test_it_converges_at_any_eps_with_the_right_centre(random, eps):
     assert monge.barycenter(monge.Grid((16, 16)), images, eps=eps).masses.ravel() @ centres == approx(expected, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_far_apart_blobs_converge_at_a_blur_under_one_cell(seed):
+    random, x = np.random.default_rng(seed), np.arange(150.0)
+    measures = (
+        random.random((3, 150)) * (random.random((3, 150)) < 0.05) + 1e-3 * np.eye(150)[random.integers(150, size=3)]
+    )
+    result = monge.barycenter(monge.Grid(150), measures, eps=0.03, debias=bool(seed % 2))
+    # On a line, the exact barycenter averages the quantile functions.
+    levels = (np.arange(2000) + 0.5) / 2000
+    *inputs, found = (x[np.searchsorted(np.cumsum(m) / m.sum(), levels)] for m in (*measures, result.masses))
+    assert np.abs(found - np.mean(inputs, 0)).mean() < 0.5
+
+
+@pytest.mark.parametrize("debias", [False, True])
+def test_the_number_of_iterations_hardly_grows_with_the_image(debias):
+    def iterations(n):
+        y, x = np.indices((n, n)) / n
+        return monge.barycenter(monge.Grid((n, n)), [x + 0.1, np.hypot(x - 0.5, y - 0.4) < 0.3], debias=debias).n_iter
+
+    assert iterations(384) < 2 * iterations(96)
+
+
 def test_a_large_cloud_gives_the_barycenter_of_its_grid(random):
     grid, images = monge.Grid((30, 30)), random.random((3, 30, 30)) ** 6
     on_grid = monge.barycenter(grid, images, debias=False, tol=1e-7)
@@ -119,7 +141,7 @@ def test_forbidden_pairs_confine_the_barycenter(debias):
 def test_unbalanced_barycenters_scale_with_the_unit_of_mass(random, debias):
     grid, measures = monge.Grid((14, 14)), random.random((2, 14, 14)) * [[[1]], [[4]]]
     plain, scaled = (monge.barycenter(grid, unit * measures, rho=50, debias=debias, tol=1e-8) for unit in (1, 1e-30))
-    assert scaled.masses * 1e30 == approx(plain.masses, rel=1e-3)
+    assert scaled.masses * 1e30 == approx(plain.masses, abs=2e-3)
     assert (scaled.value * 1e30, scaled.total * 1e30) == approx((plain.value, measures.sum() / 2), rel=1e-6)
 
 

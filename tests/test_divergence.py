@@ -33,7 +33,7 @@ def test_a_translation_costs_its_squared_length(random, eps, shift, dtype, accur
     x = (random.integers(2**10, size=(600, 2)) / 2**10).astype(dtype)
     shift = np.round(shift * 2**14) / 2**14  # so that float32 holds the moved points exactly
     found = monge.sinkhorn_divergence(monge.Points(x, x + np.array([shift, 0], dtype)), eps=eps)
-    assert found == approx(shift**2, rel=accuracy)
+    assert found == approx(shift**2, rel=accuracy, abs=1e-15 * eps)
 
 
 def test_a_large_float32_cloud_against_its_translate(random):

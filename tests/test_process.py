@@ -11,7 +11,10 @@ import pytest
 import monge
 from monge.core import pool
 
-SOLVE = "import numpy as np, monge; solve = lambda: monge.solve(monge.Points(*np.random.default_rng(0).random((2, 900, 2))), eps=0.02).value\n"
+SOLVE = """
+import numpy as np, monge
+solve = lambda: monge.solve(monge.Points(*np.random.default_rng(0).random((2, 900, 2))), eps=0.02).value
+"""
 
 
 def run(script, **environment):

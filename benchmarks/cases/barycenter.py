@@ -1,11 +1,16 @@
-"""Barycenters of images and volumes. The error is the L1 distance to a reference solved far more tightly."""
+"""Barycenters of images and volumes. The error is the L1 distance to a reference solved far more tightly.
+
+A debiased barycenter is determined only weakly at scales under the blur, so its difference from the reference is
+first smoothed by the Gibbs kernel.
+"""
 
 from functools import partial
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from benchmarks import data
-from benchmarks.harness import ITERATIONS, Case, Contender
+from benchmarks.harness import Case, Contender
 
 
 def ours(eps, debias, images, effort):
@@ -14,14 +19,15 @@ def ours(eps, debias, images, effort):
     return lambda: monge.barycenter(monge.Grid(images.shape[1:]), images, eps=eps, debias=debias).masses
 
 
-def pot(eps, debias, backend, method, images, iterations):
+def pot(eps, debias, images, iterations):
+    """On torch tensors, where POT is five times faster than on NumPy arrays. Its log domain is slower than OTT's."""
     import ot
     import torch
 
     solver = ot.bregman.convolutional_barycenter2d_debiased if debias else ot.bregman.convolutional_barycenter2d
     torch.set_flush_denormal(True)
-    inputs, reg = torch.from_numpy(images) if backend == "torch" else images, eps / (images.shape[1] - 1) ** 2
-    return lambda: np.asarray(solver(inputs, reg, method=method, numItermax=iterations, stopThr=0, warn=False))
+    inputs, reg = torch.from_numpy(images), eps / (images.shape[1] - 1) ** 2
+    return lambda: np.asarray(solver(inputs, reg, numItermax=iterations, stopThr=0, warn=False))
 
 
 def ott(eps, debias, in_logs, images, iterations):
@@ -43,7 +49,9 @@ def ott(eps, debias, in_logs, images, iterations):
         grid = SymmetricGrid(grid_size=images.shape[1:], epsilon=eps / (images.shape[1] - 1) ** 2)
         return solver(FixedBarycenterProblem(grid, measures), jax.numpy.zeros_like(measures)).histogram
 
-    return lambda: np.asarray(run(images.reshape(len(images), -1))).reshape(images.shape[1:])
+    flat = images.reshape(len(images), -1)
+    compiled = run.lower(flat).compile()
+    return lambda: np.asarray(compiled(flat)).reshape(images.shape[1:])
 
 
 def geomloss(eps, images, steps):
@@ -58,30 +66,30 @@ def geomloss(eps, images, steps):
 def reference(eps, debias, images):
     import monge
 
-    # The debiased optimum is approached slowly by every method, so its reference is 30 times tighter, not 10,000.
+    # The debiased optimum is approached slowly by every method, so its reference is 10 times tighter, not 10,000.
     return monge.barycenter(
-        monge.Grid(images.shape[1:]), images, eps=eps, debias=debias, tol=3e-6 if debias else 1e-8
+        monge.Grid(images.shape[1:]), images, eps=eps, debias=debias, tol=1e-5 if debias else 1e-8
     ).masses
 
 
-def distance(images, expected, masses):
-    return np.abs(masses / masses.sum(dtype=float) - expected).sum()
+def distance(blur, images, expected, masses):
+    return np.abs(gaussian_filter(masses / masses.sum(dtype=float) - expected, blur / 2**0.5, mode="constant")).sum()
 
 
 def image_case(kind, n, blur, debias):
-    eps, counted = blur**2, partial(Contender, efforts=ITERATIONS, counts_iterations=True)
+    eps, counted = blur**2, partial(Contender, counts_iterations=True)
     peers = [
-        counted("POT on torch", partial(pot, eps, debias, "torch", "sinkhorn")),
-        counted("OTT", partial(ott, eps, debias, False), compiles=True),
-        counted("POT", partial(pot, eps, debias, "numpy", "sinkhorn")),
-        counted("OTT in logs", partial(ott, eps, debias, True), compiles=True),
+        counted("POT on torch", partial(pot, eps, debias)),
+        counted("OTT", partial(ott, eps, debias, False)),
     ]
+    if blur < 0.05 * n:  # where the plain kernel can underflow
+        peers.append(counted("OTT in logs", partial(ott, eps, debias, True)))
     if debias:
-        peers.append(Contender("GeomLoss", partial(geomloss, eps), [5, 20, 80, 320, 1280], compiles=False))
+        peers.append(Contender("GeomLoss", partial(geomloss, eps), [5, 50, 200, 800, 3200]))
     return Case(
         f"barycenter, 4 {kind.__name__} {n}², blur {blur:.3g} px, {'debiased' if debias else 'plain'}",
         partial(kind, n),
-        distance,
+        partial(distance, blur if debias else 0),
         Contender("monge", partial(ours, eps, debias)),
         peers,
         partial(reference, eps, debias),

@@ -41,7 +41,8 @@ def ott(given, threshold):
     x, y, eps = given
     options = {"threshold": threshold, "inner_iterations": 2}
     run = jax.jit(lambda x, y: sinkhorn_divergence(PointCloud, x, y, epsilon=eps, solve_kwargs=options)[0])
-    return lambda: float(run(x, y))
+    compiled = run.lower(x, y).compile()
+    return lambda: float(compiled(x, y))
 
 
 def _checked_value(x, y, eps):
@@ -75,7 +76,7 @@ def case(n, dimension, blur, backends, speedup):
         partial(problem, n, dimension, blur),
         relative_error,
         Contender("monge", ours, [1e-1, 1e-2, 1e-3]),
-        [*peers, Contender("OTT", ott, [1e-1, 1e-2, 1e-3], compiles=True)],
+        [*peers, Contender("OTT", ott, [1e-1, 1e-2, 1e-3])],
         reference,
         GOAL,
         speedup,
@@ -84,7 +85,7 @@ def case(n, dimension, blur, backends, speedup):
 
 
 CASES = [
-    case(20_000, 3, 0.05, ["multiscale", "online"], 20),
+    case(20_000, 3, 0.05, ["multiscale"], 20),
     case(5_000, 64, 0.2, ["tensorized", "online"], 3),
     # Checked against a tenth of the points, so its error is mostly that of sampling.
     Case(

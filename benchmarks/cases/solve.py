@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import ITERATIONS, Case, Contender
+from benchmarks.harness import Case, Contender
 
 
 def problem(kind, n, share):
@@ -55,7 +55,8 @@ def ott(in_logs, momentum, given, iterations):
         result = solver(LinearProblem(geometry))
         return result.f, result.g
 
-    return lambda: jax.block_until_ready(run(x, y))
+    compiled = run.lower(x, y).compile()
+    return lambda: jax.block_until_ready(compiled(x, y))
 
 
 def geomloss(given, iterations):
@@ -79,12 +80,12 @@ def marginal_error(given, _, output):
     return np.abs(output.sum(1) - 1 / len(x)).sum() + np.abs(output.sum(0) - 1 / len(y)).sum()
 
 
-counted = partial(Contender, efforts=ITERATIONS, counts_iterations=True)
+counted = partial(Contender, counts_iterations=True)
 PEERS = [
-    counted("OTT with momentum", partial(ott, False, True), compiles=True),
+    counted("OTT with momentum", partial(ott, False, True)),
     counted("POT", partial(pot, "sinkhorn")),
-    counted("OTT", partial(ott, False, False), compiles=True),
-    counted("OTT in logs with momentum", partial(ott, True, True), compiles=True),
+    counted("OTT", partial(ott, False, False)),
+    counted("OTT in logs with momentum", partial(ott, True, True)),
     counted("POT stabilised", partial(pot, "sinkhorn_stabilized")),
     counted("GeomLoss", geomloss),
 ]

@@ -1,5 +1,6 @@
 """From the caller's arrays to float64 NumPy, and from results back to the caller's kind of array."""
 
+import itertools
 import sys
 from typing import Any, NamedTuple
 
@@ -95,6 +96,11 @@ def align_columns(name: str, values: ArrayLike, wanted: list[Any] | None) -> Arr
     if set(found) != set(wanted) or len({len(found), len(wanted), len(set(found))}) > 1:
         raise ValueError(f"{name} has the columns {found}, which do not match those of x, {wanted}")
     return values[wanted]
+
+
+def batch_indices(batch_shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The index of each member, in C order."""
+    return list(itertools.product(*map(range, batch_shape)))
 
 
 def member_of(values: Array, trailing: int, index: tuple[int, ...]) -> Array:

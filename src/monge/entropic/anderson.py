@@ -28,14 +28,14 @@ class Anderson:
     def __init__(self, batch: int, size: int, tol: float) -> None:
         self.slots, self.tol = history_slots(batch * size), tol
         self.residuals = np.empty((batch, self.slots, size), np.float32)
-        self.moves = np.empty_like(self.residuals)
+        self.moves = np.empty((batch, self.slots - 1, size), np.float32)
         self.gram, self.lowest = np.empty((batch, self.slots, self.slots)), np.empty(batch)
         self.depths, self.newest = np.zeros(batch, np.int64), 0
         self.previous: Array | None = None
         self.time = batch * size * (3 + 0.5 * self.slots)
 
     def forget(self) -> None:
-        self.depths[:] = 0
+        self.depths[:], self.previous = 0, None
 
     def step(self, state: Array, sweep: Sweep) -> Array:
         previous = sweep.update if self.previous is None else self.previous
@@ -51,7 +51,8 @@ class Anderson:
         depth = mixing.judge(sweep.errors[0], self.tol, self.lowest, self.depths, 0, self.slots)
         if depth <= 0:
             return previous
-        update, moves, out = sweep.update[0], self.moves[0], np.empty(previous.shape)
+        update, moves = sweep.update[0], self.moves[0]
+        out = np.empty(previous.shape) if previous is sweep.update else previous  # free once it is recorded
         args = sweep.residual[0], update, previous[0], self.residuals[0], moves, self.newest, depth
         products = np.sum(pool.run(mixing.record, len(update), self.time, *args), 0)
         multiples = mixing.coefficients(self.gram[0], products, self.newest)

@@ -55,6 +55,7 @@ class Barycentric(Problem):
         return 0.5 * np.log(self.totals[s]) if self.debias else np.nan_to_num(self.log_mass[s], neginf=0)
 
     def sweep(self, state: Array) -> Sweep:
+        self.state = state
         update, residual = np.empty(state.shape), np.empty(state.shape, np.float32)
         (w, log_d), (minima, own_minima) = self.split(state), self.split(update)
         log_d = log_d if self._blocked is None else log_d + self._blocked
@@ -72,8 +73,7 @@ class Barycentric(Problem):
         args = old, new, self.weights, self.slack, self.log_barycenter, weighted
         parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=marginals.BLOCK)
         self.total, error = map(math.fsum, zip(*parts, strict=True))
-        self.state = state
-        if self.slack or self.input_slack:
+        if (self.slack or self.input_slack) and self.total < 1e100:
             self._balance(minima)
         return Sweep(update, residual, np.array([error / self.total if self.total > 0 else math.inf]))
 
@@ -116,7 +116,7 @@ class Barycentric(Problem):
         new += SHARPENING * step
 
     def marginal(self) -> Array:
-        return np.exp(self.log_barycenter)[None]
+        return np.exp(np.minimum(self.log_barycenter, 200))[None]  # an extrapolation can overshoot
 
     def potentials(self, state: Array) -> Array:
         return self.split(state)[0]

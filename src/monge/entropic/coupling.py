@@ -28,7 +28,7 @@ class EntropicCoupling:
         return self._marginals[side]
 
     def mean(self, values: Array, side: int) -> Array:
-        """For each bin of one side, the mean of `values` (bins, k) over the other side's bins that it is paired with."""
+        """For each bin of one side, the mean of `values` (bins, k) over its partners on the other."""
         return self._gibbs[side].mean(self.logs[1 - side], values)
 
     @cached_property

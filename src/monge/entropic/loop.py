@@ -9,6 +9,7 @@ from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic.anderson import Anderson
 from monge.entropic.annealing import Level, Stage, plan_stages
+from monge.entropic.momentum import Momentum
 from monge.entropic.multigrid import Rung
 from monge.entropic.newton import BACKTRACKS, Newton
 from monge.entropic.pair import Pair
@@ -19,10 +20,10 @@ from monge.geometry.protocol import FULL_ACCURACY
 TIGHTEST, LOOSEST = 3e-3, 3e-2
 # The workspace may err by this share of a stage's tolerance, and the measured error leaves room for twice that.
 NOISE_SHARE = 0.1
-# Progress is judged over this many sweeps. Newton takes over if it predicts more than `WORTH_NEWTON` still to come.
-WINDOW, WORTH_NEWTON = 30, 250
-# The fewest passes without progress after which a stage gives up.
-PATIENCE = 1500
+# Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
+WINDOW, STALLED = 30, 250
+# The fewest passes without progress after which a stage gives up; more under momentum, unless rounding is the cause.
+PATIENCE, MOMENTUM_PATIENCE, ROUNDING = 1500, 15000, 1e-10
 # A warm start with a larger error than this is no help.
 USELESS_START = 0.7
 
@@ -38,6 +39,7 @@ class _Iteration:
         self.tol = tol * (1 - 2 * NOISE_SHARE)
         self.first = self.error = self.lowest = self.mark = math.inf
         self.began = self.marked = control.n_iter
+        self.patience = PATIENCE
         self.best: Array | None = None
         self.span = (0.0, 0.0)  # where this stage starts in the progress report, and its share
 
@@ -63,29 +65,48 @@ class _Iteration:
         n_iter = self.control.n_iter
         if n_iter >= self.limit or self.tol == 0:
             return n_iter >= self.limit
-        return self.error <= self.tol or (n_iter - self.marked > PATIENCE and 2 * self.marked < n_iter + self.began)
+        return self.error <= self.tol or (
+            n_iter - self.marked > self.patience and 2 * self.marked < n_iter + self.began
+        )
 
-    def _accelerate(self, state: Array, rung: Rung | None, has_newton: bool) -> tuple[Array, Sweep]:
-        """Sweep until the stage is over, or until Newton steps would be faster."""
-        problem, before, assisted = self.problem, math.inf, True
-        anderson = Anderson(*state.shape, self.tol)
+    def _astray(self) -> bool:
+        """Whether the error is far above its lowest. It cannot pass 2 however far a balanced plan strays."""
+        return not self.error < min(30 * self.lowest, max(1.0, 2 * self.lowest))
+
+    def _accelerate(self, start: list[Array], rung: Rung | None, has_newton: bool) -> tuple[Array, Sweep]:
+        """Sweep until the stage is over, or until Newton steps would be faster.
+
+        Corrections and extrapolations can overshoot, and plain sweeps cannot. So a run that goes astray returns to its
+        best state, drops the corrections, and takes ever more plain sweeps before it extrapolates again.
+        """
+        problem, state, before = self.problem, start.pop(), math.inf
+        accelerator: Anderson | Momentum = Anderson(len(state), problem.size, self.tol)
+        strays = plain = retreats = 0
         while True:
             for _ in range(WINDOW):
                 sweep = self.sweep(state)
                 if self.over():
                     return state, sweep
-                if assisted and rung:
-                    problem.precondition(sweep, finest=rung.problem.eps > problem.eps)
-                    rung.correct(problem, sweep)
-                state = anderson.step(state, sweep)
+                strays = strays + 1 if self._astray() and not plain else 0
+                if strays > 2 and self.best is not None:
+                    state, rung, strays, plain, retreats = self.best, None, 0, 4 << retreats, retreats + 1
+                    accelerator.forget()
+                elif plain:
+                    state, plain = sweep.update, plain - 1
+                else:
+                    if rung:
+                        problem.precondition(sweep, finest=rung.eps > problem.eps)
+                        rung.correct(problem, sweep)
+                    state = accelerator.step(state, sweep)
                 del sweep
-            best = state if self.best is None else self.best
-            if has_newton and WINDOW * math.log(self.lowest / self.tol) > WORTH_NEWTON * math.log(before / self.lowest):
-                return best, self.sweep(best)
-            if assisted and rung and self.control.n_iter - self.marked > WINDOW:
-                # Corrections can overshoot, and plain sweeps cannot.
-                state, assisted = best, False
-                anderson.forget()
+            if self.best is None or self.tol == 0:
+                continue
+            if WINDOW * math.log(self.lowest / self.tol) > STALLED * math.log(before / self.lowest):
+                if has_newton:
+                    return self.best, self.sweep(self.best)
+                if isinstance(accelerator, Anderson) and len(state) == 1:
+                    state, rung, accelerator = self.best, None, Momentum(problem)
+                self.patience = MOMENTUM_PATIENCE if self.lowest > ROUNDING else PATIENCE
             before = self.lowest
 
     def _newton(self, problem: Pair, state: Array) -> tuple[Array, Sweep]:
@@ -104,17 +125,20 @@ class _Iteration:
         """Finish the stalled problems of a batch. They count as running side by side."""
         state, began, ended = state.copy(), self.control.n_iter, self.control.n_iter
         for k in np.flatnonzero(errors > self.tol):
-            self.control.n_iter, member = began, problem.member(k)
+            self.control.n_iter, member = began, problem.member(int(k))
             alone = _Iteration(member, self.tol / 2, self.limit - 1, self.control, self.watch)
             state[k] = alone._newton(member, state[k : k + 1])[0]
             ended = max(ended, self.control.n_iter)
         self.control.n_iter = ended
         return state, self.sweep(state)
 
-    def run(self, state: Array, rung: Rung | None) -> tuple[Array, Sweep]:
-        """The best state found and its sweep, which is the problem's latest."""
+    def run(self, start: list[Array], rung: Rung | None) -> tuple[Array, Sweep]:
+        """The best state found and its sweep, which is the problem's latest.
+
+        The first state is taken out of `start`, so that no caller keeps that much memory alive.
+        """
         problem = self.problem
-        state, sweep = self._accelerate(state, rung, isinstance(problem, Pair) and problem.anneals and self.tol > 0)
+        state, sweep = self._accelerate(start, rung, isinstance(problem, Pair) and problem.anneals and self.tol > 0)
         if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
             if len(state) == 1:
                 state, sweep = self._newton(problem, state)
@@ -148,7 +172,7 @@ def scale(
 
     `start` is a state and the eps that it is for. `accuracy` caps the relative error of the final workspace.
     """
-    levels, stages, state = _begin(problem, eps, start)
+    levels, stages, *carried = _begin(problem, eps, start)
     efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
     rung = None
     for k, (value, depth) in enumerate(stages):
@@ -159,16 +183,21 @@ def scale(
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
         iteration = _Iteration(current, tol, limit, control, watch)
         iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
-        state, sweep = iteration.run(state, rung) if control.n_iter < limit else (state, current.sweep(state))
+        if control.n_iter < limit:
+            state, sweep = iteration.run(carried, rung)
+        else:
+            sweep = current.sweep(state := carried.pop())
+        errors = sweep.errors
         if last:
             break
         coarsening, following = levels[depth].coarsening, stages[k + 1]
         if coarsening and following.depth < depth:
-            if coarsening.smooth and current.anneals:
+            if coarsening.corrects and current.anneals:
                 rung = Rung(current, state, sweep.update, coarsening, rung)
             state = current.refined(sweep.update, coarsening)
             del levels[depth]
         else:
             state = sweep.update
-        state = levels[following.depth].problem.cooled(state, value / following.eps)
-    return sweep.errors
+        carried.append(levels[following.depth].problem.cooled(state, value / following.eps))
+        del state, sweep
+    return errors

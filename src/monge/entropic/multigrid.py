@@ -4,8 +4,11 @@ On wide errors a sweep acts like eps times a Laplacian that hardly depends on ep
 a grid twice as coarse, has the same slow modes, and finds them with a quarter of the cells in a quarter of the sweeps.
 """
 
+from typing import Self
+
 import numpy as np
 
+from monge.core import pool
 from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
 from monge.geometry.protocol import ROWS, Coarsening
@@ -19,13 +22,15 @@ class Rung:
     """A finished stage, with the coarsening that leads to it from the next stage's geometry."""
 
     def __init__(
-        self, problem: Problem, state: Array, update: Array, coarsening: Coarsening, below: "Rung | None"
+        self, problem: Problem, state: Array, update: Array, coarsening: Coarsening, below: Self | None
     ) -> None:
-        self.problem, self.coarsening, self.below = problem, coarsening, below
+        self.eps: float = problem.eps
+        self.coarsening, self.below = coarsening, below
         # Where a coarser grid has the same eps, this one has nothing to add.
-        self.idle = below is not None and below.problem.eps == problem.eps
+        self.idle = below is not None and below.eps == problem.eps
         if not self.idle:
-            self.state, self.base, self.masses = state, problem.potentials(update), problem.marginal()
+            self.problem, self.state = problem, state
+            self.base, self.masses = problem.potentials(update), problem.marginal()
 
     def _response(self, change: Array) -> Array:
         """How the update moves when the state does."""
@@ -33,26 +38,36 @@ class Rung:
         self.problem.potentials(state)[:] += change
         return self.problem.potentials(self.problem.sweep(state).update) - self.base
 
-    def _later_steps(self, imbalance: Array, masses: Array, eps: float) -> Array:
-        """The sum of the steps that would follow one that moved `imbalance` of the `masses`, on the finer grid."""
-        imbalance, masses = self.coarsening.restrict(imbalance, ROWS), self.coarsening.restrict(masses, ROWS)
+    def _later_steps(self, imbalance: Array, masses: Array) -> Array:
+        """The sum of the steps that would follow one that moved `imbalance` of the `masses`."""
         if self.idle and self.below:
-            return self.coarsening.interpolate(self.below._later_steps(imbalance, masses, eps), 1)
+            return self.below._from_above(imbalance, masses, self.eps)
         batch, step = self.problem.batch, imbalance / (np.maximum(masses, self.masses) + 1e-300)
-        sizes = np.sqrt(
-            (step * imbalance).reshape(batch, -1).sum(1, keepdims=True) * batch / len(step) / masses.sum(1)[:, None]
-        )
-        sizes = sizes / STEP + 1e-300
+        squares = np.vecdot(step, imbalance).reshape(batch, -1).mean(1) / masses.sum(1)
+        sizes = np.sqrt(squares)[:, None] / STEP + 1e-300
         step, total = np.clip(step / sizes, -LONGEST_STEP, LONGEST_STEP), np.zeros(step.shape)
         for _ in range(SWEEPS if self.below else COARSEST_SWEEPS):
             step = self._response(step)
             total += step
         if self.below:
-            total += self.below._later_steps(step * self.masses, self.masses, self.problem.eps)
-        return self.coarsening.interpolate(total * (sizes * self.problem.eps / eps), 1)
+            total += self.below._from_above(step * self.masses, self.masses, self.eps)
+        return total * sizes
+
+    def _from_above(self, imbalance: Array, masses: Array, eps: float) -> Array:
+        steps = self._later_steps(self.coarsening.restrict(imbalance, ROWS), self.coarsening.restrict(masses, ROWS))
+        return self.coarsening.interpolate(steps * (self.eps / eps), 1)
 
     def correct(self, fine: Problem, sweep: Sweep) -> None:
-        """Add to the update what many more sweeps would."""
-        masses = fine.marginal()
-        imbalance = fine.potentials(sweep.residual) * np.sqrt(masses)
-        fine.potentials(sweep.update)[:] += self._later_steps(imbalance, masses, fine.eps)
+        """Add to the update what many more sweeps would: `_from_above` in slices, to spare memory."""
+        masses, residual, update = fine.marginal(), fine.potentials(sweep.residual), fine.potentials(sweep.update)
+        roots = np.broadcast_to(np.sqrt(masses), update.shape)
+
+        def restrict(start: int, stop: int) -> Array:
+            return self.coarsening.restrict(residual[start:stop] * roots[start:stop], ROWS)
+
+        def add(start: int, stop: int) -> None:
+            update[start:stop] += self.coarsening.interpolate(steps[start:stop], 1)
+
+        imbalance = np.concatenate(pool.run(restrict, len(update), 2 * update.size))
+        steps = self._later_steps(imbalance, self.coarsening.restrict(masses, ROWS)) * (self.eps / fine.eps)
+        pool.run(add, len(update), 2 * update.size)

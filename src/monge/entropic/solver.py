@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monge.core.arrays import Array, member_of
+from monge.core.arrays import Array, batch_indices, member_of
 from monge.core.checks import Shape
 from monge.core.iteration import Control
 from monge.core.memory import require_memory
@@ -111,7 +111,7 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
 
 def solve_entropic(request: Request, control: Control, part: int = 0, parts: int = 1) -> list[Solution]:
     """The solutions of the batch's members, in C order. For the progress report, this is one part of the call."""
-    geometry, indices = request.geometry, list(np.ndindex(request.batch_shape)) if request.batch_shape else [()]
+    geometry, indices = request.geometry, batch_indices(request.batch_shape)
     bins, step = sum(geometry.shape), 1
     if len(indices) > 1 and not geometry.batch_shape and geometry.shares_kernel(request.eps):
         step = min(len(indices), max(1, GROUP_BINS // bins))

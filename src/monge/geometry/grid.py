@@ -136,7 +136,7 @@ class Grid(Spatial):
 
 
 class _HalvedGrid:
-    smooth = True
+    corrects = True
 
     def __init__(self, fine: Grid, axes: list[int]) -> None:
         self.fine, self.axes = fine.dimensions, axes

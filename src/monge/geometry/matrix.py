@@ -134,8 +134,6 @@ class _SparseOperator:
 
 
 class SparseMatrix(_Matrix):
-    may_forbid = True
-
     def __init__(self, matrix: Any) -> None:
         from scipy.sparse import csr_array
 
@@ -150,6 +148,10 @@ class SparseMatrix(_Matrix):
         self.matrix = csr_array((costs[allowed], (listed.row[allowed], listed.col[allowed])), matrix.shape)
         self.costs = self.matrix.data
         self._set_shapes(matrix.shape[:1], matrix.shape[1:])
+
+    @property
+    def may_forbid(self) -> bool:
+        return True
 
     @cached_property
     def _transposed(self) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,7 @@ class Stored(Streamed):
         if self.kernel is None:
             weights = np.empty((count, self.room, TILE), np.float32 if self.width == 4 else np.float64)
             self.kernel = weights, np.empty((count, self.room), np.int32), np.empty(count, int), np.empty((count, TILE))
-        self.kernel = stored.Stored(*self.kernel[:4], h, self.tiles.order)
+        self.kernel = stored.Stored._make((*self.kernel[:4], h, self.tiles.order))
         parts = pool.run(stored.build, count, count * self.tile_time, self.tiles, self.eps, self.cut, self.kernel)
         kept, self.unstored = map(sum, zip(*parts, strict=True))
         self.debt, self.time = 0, 1.5 * self.width * kept

@@ -9,7 +9,7 @@ import numpy as np
 from monge.core import checks, pool
 from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
 from monge.geometry import metrics
-from monge.geometry.operators import Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
+from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
 from monge.kernels.cpu import tiles
 from monge.kernels.cpu.gram import squared_distances
@@ -262,11 +262,10 @@ class Points(Spatial):
 
 
 class _MergedPoints:
-    smooth = False
-
     def __init__(self, fine: Points) -> None:
         clouds, self.parents, scatters = zip(*(cloud.merged for cloud in fine._clouds), strict=True)
         self.geometry: Any = fine._between(*clouds)
+        self.corrects = fine.shape[0] * fine.shape[1] > CACHED_PAIRS
         self.across = fine._between(fine._clouds[ROWS], clouds[COLUMNS])
         self.resolution = 4 * fine._factor * max(scatters) / clouds[ROWS].embedded.shape[1]
 

@@ -52,7 +52,7 @@ class Coarsening(Protocol):
 
     geometry: "Geometry"
     resolution: float  # the smallest eps whose blur hides the merging of bins
-    smooth: bool  # whether `interpolate` carries a smooth function faithfully
+    corrects: bool  # whether corrections from it repay their cost
 
     def restrict(self, masses: Array, side: int) -> Array:
         """Add up the masses of merged bins, for a batch."""
@@ -71,8 +71,6 @@ class Geometry(ABC):
     shape: tuple[int, int]  # of the cost matrix
     batch_shape: Shape = ()
     style: Style = Style()
-    symmetric: bool = False  # one support, with C_ij = C_ji
-    may_forbid: bool = False  # whether a cost can be infinite
 
     def _set_shapes(self, rows: Shape, columns: Shape) -> None:
         self.shapes, self.shape = (rows, columns), (math.prod(rows), math.prod(columns))
@@ -91,6 +89,16 @@ class Geometry(ABC):
         return self.style.wrap(stack([self.member(i).dense() for i in np.ndindex(self.batch_shape)], self.batch_shape))
 
     # The rest is for solvers, and for a single member of a batch.
+
+    @property
+    @abstractmethod
+    def symmetric(self) -> bool:
+        """Whether there is one support, with C_ij = C_ji."""
+
+    @property
+    def may_forbid(self) -> bool:
+        """Whether a cost can be infinite."""
+        return False
 
     @abstractmethod
     def mean_cost(self) -> float: ...

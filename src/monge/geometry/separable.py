@@ -64,11 +64,11 @@ class Separable:
         across, minima = h.copy(), np.empty(len(h))
         self._convolve(h, _NO_ADDEND, [other for other in range(len(self.shape)) if other != axis], 1.0, across)
         self._convolve(across, _NO_ADDEND, [axis], -1.0, minima)
-        lines, minima = (np.moveaxis(values.reshape(self.shape), axis, -1) for values in (across, minima))
+        lines, totals = (np.moveaxis(values.reshape(self.shape), axis, -1) for values in (across, minima))
         ramp, gaps = self.axes[axis].rate * np.arange(self.shape[axis]), np.zeros(lines.shape)
         for way in 1, -1:
             twice = np.logaddexp.accumulate(np.logaddexp.accumulate(lines[..., ::way] + ramp, -1), -1)
-            gaps[..., ::way][..., 1:] += np.exp(twice[..., :-1] - ramp[1:] + minima[..., ::way][..., 1:])
+            gaps[..., ::way][..., 1:] += np.exp(twice[..., :-1] - ramp[1:] + totals[..., ::way][..., 1:])
         return np.moveaxis(gaps, -1, axis).reshape(-1) * self.spacing[axis]
 
     def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:

@@ -24,7 +24,7 @@ class Coupling(Protocol):
     def marginal(self, side: int) -> Array: ...
 
     def mean(self, values: Array, side: int) -> Array:
-        """For each bin of one side, the mean of `values` (bins, k) over the other side's bins that it is paired with."""
+        """For each bin of one side, the mean of `values` (bins, k) over its partners on the other."""
 
     def dense(self) -> Array: ...
 

@@ -26,7 +26,7 @@ def equal_within(a: Array, b: Array, *styles: Style) -> Array:
 def _check_equal_totals(a: Array, b: Array, *styles: Style) -> None:
     unequal = ~equal_within(a, b, *styles)
     if unequal.any():
-        index = np.unravel_index(np.argmax(unequal), unequal.shape)
+        index = tuple(np.argwhere(unequal)[0])
         raise ValueError(
             f"{checks.place('a', index)} has total {member_of(a, 0, index):.9g} and {checks.place('b', index)} has "
             f"total {member_of(b, 0, index):.9g}, so no plan has both as marginals. Scale them to one total, relax the "

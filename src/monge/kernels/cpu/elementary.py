@@ -60,10 +60,12 @@ class _Emitter:
         return self.builder.select(test, self.real(then), self.real(otherwise))
 
     def polynomial(self, x: Any, coefficients: list[float]) -> Any:
-        value: Any = coefficients[-1]
-        for coefficient in reversed(coefficients[:-1]):
-            value = self.fma(value, x, coefficient)
-        return value
+        """Estrin's scheme. Horner's is one long chain, on which the processor would wait."""
+        terms: list[Any] = coefficients
+        while len(terms) > 1:
+            pairs = [self.fma(high, x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+            terms, x = pairs + terms[2 * len(pairs) :], self.multiply(x, x)
+        return terms[0]
 
 
 def _emit_exp(builder: Any, x: Any, kind: Any) -> Any:
@@ -82,7 +84,7 @@ def _emit_exp(builder: Any, x: Any, kind: Any) -> Any:
         rest, bits = builder.fptrunc(source.fma(exponent, -LN2, x), kind), builder.trunc(bits, target.integer)
     tail = _interpolate([1 / math.factorial(k + 1) for k in range(18)], -LN2 / 2, LN2 / 2, 10 if target.wide else 5)
     power_of_two = target.from_bits(builder.shl(bits, target.whole(target.mantissa)))
-    return target.multiply(target.polynomial(rest, [1.0, *tail]), power_of_two)
+    return target.fma(target.polynomial(rest, tail), target.multiply(rest, power_of_two), power_of_two)
 
 
 @compiled_in
@@ -100,6 +102,23 @@ def exp_as(typing: Any, x: Any, like: Any) -> Any:
         return _emit_exp(builder, args[0], context.get_value_type(result))
 
     return result(x, like), generate
+
+
+@compiled_in
+def rough_exp2(typing: Any, x: Any) -> Any:
+    """2 ** x to within 3e-7, for float32 x under 127. It takes half the instructions of `exp`, and never gives 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit, rounder = _Emitter(builder, args[0].type), 1.5 * 2**23
+        x = emit.choose(args[0], ">", -120, args[0], -120)
+        rounded = emit.add(x, rounder)
+        rest = builder.fsub(x, emit.add(rounded, -rounder), flags=["contract"])
+        *lower, value = _interpolate([LN2**k / math.factorial(k) for k in range(12)], -0.5, 0.5, 5)
+        for coefficient in reversed(lower):
+            value = emit.fma(value, rest, coefficient)
+        return emit.from_bits(builder.add(emit.bits(value), builder.shl(emit.bits(rounded), emit.whole(23))))
+
+    return x(x), generate
 
 
 @compiled_in

@@ -35,7 +35,7 @@ def record(
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
         fresh, new, old = residual[first:last], update[first:last], previous[first:last]
-        kept, move = residuals[newest % slots, first:last], moves[newest % slots, first:last]
+        kept, move = residuals[newest % slots, first:last], moves[newest % len(moves), first:last]
         for i in range(last - first):
             kept[i] = fresh[i]
         for i in range(last - first):

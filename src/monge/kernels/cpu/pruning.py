@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monge.kernels.cpu.compiler import helper
-from monge.kernels.cpu.tiles import SQUARED, TILE, Array, Tiles
+from monge.kernels.cpu.tiles import SQUARED, TILE, Array, Tiles, largest
 
 MOST_DIMENSIONS = 8
 LEVELS, FAN_OUT = 3, 8
@@ -63,19 +63,29 @@ def _enclose(rows: Array, start: int, stop: int, centre: Array, radius: Array) -
 
 
 @helper
-def _filter(sieve: Sieve, source: int, level: int, rate: float, cut: float) -> None:
-    count, dimension = sieve.counts[source], len(sieve.centre)
-    values, lead, picks = sieve.values[source], sieve.scratch, sieve.picks
+def leads(sieve: Sieve, level: int, rate: float) -> int:
+    """Write to `scratch` each survivor's exponent at the centre of the box, and return the best one's place."""
+    count, values, lead = sieve.counts[level], sieve.values[level], sieve.scratch
+    h = values[-1]
     for k in range(count):
-        lead[k] = values[dimension, k]
-    for axis in range(dimension):
+        lead[k] = h[k]
+    for axis in range(len(sieve.centre)):
         y, centre = values[axis], sieve.centre[axis]
         for k in range(count):
             lead[k] -= rate * (y[k] - centre) ** 2
-    best, top = 0, -np.inf
+    top = largest(lead, count)
     for k in range(count):
-        if lead[k] > top:
-            best, top = k, lead[k]
+        if lead[k] == top:
+            return k
+    return 0
+
+
+@helper
+def _filter(sieve: Sieve, source: int, level: int, rate: float, cut: float) -> None:
+    count, dimension = sieve.counts[source], len(sieve.centre)
+    values, lead, picks = sieve.values[source], sieve.scratch, sieve.picks
+    best = leads(sieve, source, rate)
+    top = lead[best]
     for axis in range(dimension if count else 0):
         y, slope = values[axis], 2 * rate * sieve.radius[axis]
         best_y = y[best]

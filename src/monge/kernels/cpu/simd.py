@@ -47,7 +47,7 @@ def _common(*operands: Any) -> Any:
     return next((operand for operand in operands if isinstance(operand, VectorType)), None)
 
 
-def call_llvm(builder: Any, name: str, value: Any, returns: Any = None) -> Any:
+def _call_llvm(builder: Any, name: str, value: Any, returns: Any = None) -> Any:
     """Call one of LLVM's unary intrinsics on a scalar or a vector."""
     kind = value.type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
@@ -162,10 +162,18 @@ def any_above(typing: Any, left: Any, right: Any) -> Any:
 
 
 @compiled_in
+def highest_lane(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call_llvm(builder, "vector.reduce.fmax", args[0], args[0].type.element)
+
+    return vector.dtype(vector), generate
+
+
+@compiled_in
 def absolute(typing: Any, vector: Any) -> Any:
-    return vector(vector), lambda context, builder, signature, args: call_llvm(builder, "fabs", args[0])
+    return vector(vector), lambda context, builder, signature, args: _call_llvm(builder, "fabs", args[0])
 
 
 @compiled_in
 def sqrt(typing: Any, vector: Any) -> Any:
-    return vector(vector), lambda context, builder, signature, args: call_llvm(builder, "sqrt", args[0])
+    return vector(vector), lambda context, builder, signature, args: _call_llvm(builder, "sqrt", args[0])

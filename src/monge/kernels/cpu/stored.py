@@ -12,7 +12,7 @@ from monge.kernels.cpu.compiler import helper, kernel
 from monge.kernels.cpu.elementary import exp_as, log
 from monge.kernels.cpu.pruning import new_sieve, sift
 from monge.kernels.cpu.simd import any_above, load, maximum, splat, store, widen
-from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, exponents
+from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, exponents, largest
 
 # Terms added in the kernel's own width before the sum moves to float64.
 BLOCK = 16
@@ -61,12 +61,12 @@ def build(tiles: Tiles, eps: float, cut: float, stored: Stored, start: int, stop
 @helper
 def _scalings(potential: Array, log_mass: Array, absorbed: Array, out: Array) -> tuple[float, float]:
     """Write exp(h - absorbed - drift), where the drift makes its largest 1. Return the drift and the sum."""
-    drift, total = -np.inf, 0.0
+    changes = np.empty(len(out))
     for j in range(len(out)):
-        change = potential[j] + log_mass[j] - absorbed[j]
-        drift = change if change > drift else drift
+        changes[j] = potential[j] + log_mass[j] - absorbed[j]
+    drift, total = largest(changes, len(out)), 0.0
     for j in range(len(out)):
-        out[j] = exp_as(potential[j] + log_mass[j] - absorbed[j] - drift, out)
+        out[j] = exp_as(changes[j] - drift, out)
         total += out[j]
     # A bin that was empty when the kernel was built has no entries, so no sum can be trusted once it fills.
     return drift, total if drift < np.inf else np.inf
@@ -102,7 +102,8 @@ def softmin(
 ) -> int:
     """Problem k's soft minima, from the fields of `Stored`, passed singly as that is quicker to call.
 
-    Tiles with a sum under `least` times that of the scalings are marked `stale` and counted, and their rows of `out` mean nothing.
+    Tiles with a sum under `least` times that of the scalings are marked `stale` and counted. Their rows of `out`
+    mean nothing.
     """
     sums, scaling, failures = np.empty(TILE), np.empty(len(absorbed), weights.dtype), 0
     drift, scaled = _scalings(potential[k], log_mass[k % len(log_mass)], absorbed, scaling)
@@ -139,13 +140,9 @@ def mean(stored: Stored, h: Array, values: Array, out: Array, start: int, stop: 
 @kernel
 def batch_scalings(potential: Array, log_mass: Array, lift: float, out: Array, tops: Array) -> None:
     """exp(h - top) for each problem, to be multiplied by a plain kernel whose largest entry is exp(lift)."""
+    zeros = np.zeros(out.shape[1])
     for k in range(len(out)):
-        values, masses, row, top = potential[k], log_mass[k % len(log_mass)], out[k], -np.inf
-        for j in range(len(row)):
-            top = values[j] + masses[j] if values[j] + masses[j] > top else top
-        for j in range(len(row)):
-            row[j] = exp_as(values[j] + masses[j] - top, out)
-        tops[k] = top - lift
+        tops[k] = _scalings(potential[k], log_mass[k % len(log_mass)], zeros, out[k])[0] - lift
 
 
 @kernel

@@ -6,10 +6,10 @@ Each kernel takes a list of tiles to work on, and writes to the rows that they h
 import numpy as np
 
 from monge.kernels.cpu.compiler import helper, kernel
-from monge.kernels.cpu.elementary import exp, log
-from monge.kernels.cpu.pruning import LEVELS, Sieve, new_sieve, sift
+from monge.kernels.cpu.elementary import LN2, exp, log, rough_exp2
+from monge.kernels.cpu.pruning import LEVELS, Sieve, leads, new_sieve, sift
 from monge.kernels.cpu.simd import any_above, load, maximum, splat, store, widen
-from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, costs, exponents
+from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, costs, exponents, largest
 
 # Columns at a time, so that their exponents stay in the first-level cache.
 CHUNK = 64
@@ -18,60 +18,50 @@ NARROW_ROUNDING = 1e-7
 
 
 @helper
-def _accumulate(terms: Array, count: int, top: Array, shift: Array, total: Array) -> None:
-    """Add a chunk of exponents, whose largest are `top`, to the running sums `total * exp(shift)`."""
-    largest, partial = maximum(load(top, 0, TILE), NOTHING), splat(0.0, terms, TILE)
-    for k in range(count):
-        partial += exp(load(terms, k * TILE, TILE) - largest)
-    old = load(shift, 0, TILE)
-    new = maximum(old, widen(largest))
-    store(total, 0, load(total, 0, TILE) * exp(old - new) + widen(partial) * exp(widen(largest) - new))
-    store(shift, 0, new)
+def _narrow_sum(rows: Array, local: Array, dimension: int, count: int, out: Array) -> None:
+    """Each row's sum of 2 ** (level_k + row · column_k), with the levels in the last line of `local`."""
+    total, levels = splat(0.0, out, TILE), local[-1]
+    for first in range(0, count, CHUNK):
+        partial = splat(0.0, rows, TILE)
+        for k in range(np.uint64(first), np.uint64(min(first + CHUNK, count))):
+            exponent = load(rows, 0, TILE) * local[0, k] + levels[k]
+            exponent += load(rows, TILE, TILE) * local[1, k]
+            exponent += load(rows, 2 * TILE, TILE) * local[2, k]
+            for axis in range(3, dimension):
+                exponent += load(rows, axis * TILE, TILE) * local[axis, k]
+            partial += rough_exp2(exponent)
+        total += widen(partial)
+    store(out, 0, total)
 
 
 @helper
 def _narrow_softmin(
-    tiles: Tiles, rate: float, sieve: Sieve, tile: int, accuracy: float, local: Array, buffers: Array, out: Array
+    tiles: Tiles, rate: float, sieve: Sieve, tile: int, accuracy: float, rows: Array, local: Array, out: Array
 ) -> bool:
-    """A tile's soft minima in float32, if coordinates centred on it keep the exponents small enough for that."""
+    """A tile's soft minima in float32, if coordinates centred on it keep the exponents small enough for that.
+
+    Exponents are counted from that of the best column, so the largest in each row is at least 0.
+    """
     count, values, dimension = sieve.counts[LEVELS], sieve.values[LEVELS], len(sieve.centre)
-    terms, top, rows, lead = buffers[0], buffers[1], buffers[2], sieve.scratch
+    lead, levels, best = sieve.scratch, local[-1], leads(sieve, LEVELS, rate)
+    top = lead[best]
     for k in range(count):
-        lead[k] = values[dimension, k]
+        levels[k] = (lead[k] - top) / LN2
+    offset = splat(top, out, TILE)
     for axis in range(dimension):
-        y, centre = values[axis], sieve.centre[axis]
-        for k in range(count):
-            lead[k] -= rate * (y[k] - centre) ** 2
-    best = np.argmax(lead[:count])
-    size, offset, sums = 0.0, splat(lead[best], out, TILE), np.empty((2, TILE))
-    for axis in range(dimension):
-        y, best_y, narrow = values[axis], values[axis, best], local[axis]
-        size += 4 * rate * sieve.radius[axis] ** 2
+        y, best_y, narrow, slope = values[axis], values[axis, best], local[axis], 2 * rate * sieve.radius[axis]
         for k in range(count):
             narrow[k] = y[k] - best_y
+            lead[k] += slope * abs(y[k] - best_y)
         u = load(tiles.rows, (tile * dimension + axis) * TILE, TILE) - sieve.centre[axis]
-        store(rows, axis * TILE, u * (2 * rate))
+        store(rows, axis * TILE, u * (2 * rate / LN2))
         offset += u * rate * (2 * (best_y - sieve.centre[axis]) - u)
-    levels, highest, lowest = local[dimension], lead[best], 0.0
-    for k in range(count):
-        levels[k] = lead[k] - highest
-        lowest = levels[k] if levels[k] < lowest else lowest
-    if (size - lowest) * NARROW_ROUNDING > 4 * accuracy:
+    highest = largest(lead, count) - top
+    # A term that matters is the sum of a level and a product, each about this large at most.
+    if highest > 75 or (4 * highest + 20) * NARROW_ROUNDING > 4 * accuracy:
         return False
-    store(sums, 0, splat(NOTHING, out, TILE))
-    store(sums, TILE, splat(0.0, out, TILE))
-    for first in range(0, count, CHUNK):
-        largest, length = splat(NOTHING, terms, TILE), min(CHUNK, count - first)
-        for k in range(length):
-            column = np.uint64(first + k)
-            exponent = splat(levels[column], terms, TILE)
-            for axis in range(dimension):
-                exponent += load(rows, axis * TILE, TILE) * local[axis, column]
-            store(terms, k * TILE, exponent)
-            largest = maximum(largest, exponent)
-        store(top, 0, largest)
-        _accumulate(terms, length, top, sums[0], sums[1])
-    store(out, 0, 0.0 - (offset + load(sums, 0, TILE) + log(load(sums, TILE, TILE))))
+    _narrow_sum(rows, local, dimension, count, out)
+    store(out, 0, 0.0 - (offset + log(load(out, 0, TILE))))
     return True
 
 
@@ -79,15 +69,16 @@ def _narrow_softmin(
 def _wide_softmin(
     tiles: Tiles, eps: float, h: Array, tile: int, chosen: Array, count: int, terms: Array, out: Array
 ) -> None:
-    sums = np.empty((3, TILE))
-    store(sums, 0, splat(NOTHING, out, TILE))
-    store(sums, TILE, splat(0.0, out, TILE))
+    shift, total = splat(NOTHING, out, TILE), splat(0.0, out, TILE)
     for first in range(0, count, CHUNK):
         length = min(CHUNK, count - first)
-        exponents(tiles, eps, h, tile, chosen[first:], length, terms, sums[2])
-        if any_above(load(sums, 2 * TILE, TILE), load(sums, 0, TILE) - 60.0):
-            _accumulate(terms, length, sums[2], sums[0], sums[1])
-    store(out, 0, 0.0 - (load(sums, 0, TILE) + log(load(sums, TILE, TILE))))
+        exponents(tiles, eps, h, tile, chosen[first:], length, terms, out)
+        if any_above(load(out, 0, TILE), shift - 60.0):
+            raised = maximum(load(out, 0, TILE), shift)
+            total, shift = total * exp(shift - raised), raised
+            for k in range(length):
+                total += exp(load(terms, k * TILE, TILE) - shift)
+    store(out, 0, 0.0 - (shift + log(total)))
 
 
 @helper
@@ -103,12 +94,13 @@ def softmin(
     """out_i = -log sum_j exp(h_j - C_ij / eps), to within `accuracy`."""
     sieve, cut = new_sieve(tiles, h), cut_for(accuracy, len(h))
     narrow = sieve.active and accuracy > 10 * NARROW_ROUNDING
-    local = np.empty((len(sieve.centre) + 1, len(h) if narrow else 0), np.float32)
-    buffers, terms, result = np.empty((3, CHUNK * TILE), np.float32), np.empty(CHUNK * TILE), np.empty(TILE)
+    padded = max(3, len(sieve.centre)) if narrow else 0
+    rows, local = np.zeros((padded, TILE), np.float32), np.zeros((padded + 1, len(h)), np.float32)
+    terms, result = np.empty(CHUNK * TILE), np.empty(TILE)
     for tile in which[start:stop]:
         chosen, count = sift(sieve, tiles, eps, cut, tile)
         rate = tiles.factor / eps
-        if not (narrow and count and _narrow_softmin(tiles, rate, sieve, tile, accuracy, local, buffers, result)):
+        if not (narrow and count and _narrow_softmin(tiles, rate, sieve, tile, accuracy, rows, local, result)):
             _wide_softmin(tiles, eps, h, tile, chosen, count, terms, result)
         for lane in range(TILE):
             out[tiles.order[tile * TILE + lane]] = result[lane]

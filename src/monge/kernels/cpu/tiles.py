@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monge.kernels.cpu.compiler import helper, inlined, kernel
 from monge.kernels.cpu.elementary import exp, log
-from monge.kernels.cpu.simd import Vector, absolute, load, maximum, splat, sqrt, store
+from monge.kernels.cpu.simd import Vector, absolute, highest_lane, load, maximum, splat, sqrt, store
 
 Array = NDArray[Any]
 
@@ -46,8 +46,19 @@ def pack_rows(points: Array, order: Array) -> tuple[Array, Array]:
     return lanes, rows
 
 
+@helper
+def largest(values: Array, count: int) -> float:
+    """The largest of `values[:count]`. LLVM does not vectorise a running maximum that could meet NaN."""
+    tops, whole, top = splat(-np.inf, values, 16), count // 16 * 16, -np.inf
+    for at in range(0, whole, 16):
+        tops = maximum(load(values, at, 16), tops)
+    for at in range(whole, count):
+        top = values[at] if values[at] > top else top
+    return max(top, highest_lane(tops))
+
+
 @inlined
-def _squares(rows: Array, columns: Array, tile: int, column: int, sign: float) -> Vector:
+def _squares(rows: Array, columns: Array, tile: int, column: np.uint64, sign: float) -> Vector:
     dimension, total = columns.shape[0], splat(0.0, rows, TILE)
     for axis in range(dimension):
         gap = load(rows, (tile * dimension + axis) * TILE, TILE) - sign * columns[axis, column]
@@ -56,7 +67,7 @@ def _squares(rows: Array, columns: Array, tile: int, column: int, sign: float) -
 
 
 @helper
-def _angles(rows: Array, columns: Array, tile: int, column: int, out: Array, at: int) -> None:
+def _angles(rows: Array, columns: Array, tile: int, column: np.uint64, out: Array, at: int) -> None:
     """Angles between unit vectors, accurate near 0 and near pi: halve until the series of arctan is short."""
     tangent = sqrt(_squares(rows, columns, tile, column, 1.0)) / (sqrt(_squares(rows, columns, tile, column, -1.0)) + 2)
     for _ in range(2):
@@ -113,12 +124,12 @@ def costs(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> Non
 def exponents(tiles: Tiles, eps: float, h: Array, tile: int, chosen: Array, count: int, out: Array, top: Array) -> None:
     """Write h_j - C_ij / eps in the layout of `costs`, and each row's largest to `top`."""
     costs(tiles, tile, chosen, count, out)
-    rate, largest = tiles.factor / eps, splat(-np.inf, out, TILE)
+    rate, highest = tiles.factor / eps, splat(-np.inf, out, TILE)
     for k in range(count):
         exponent = h[np.uint64(chosen[k])] - load(out, k * TILE, TILE) * rate
         store(out, k * TILE, exponent)
-        largest = maximum(exponent, largest)
-    store(top, 0, largest)
+        highest = maximum(exponent, highest)
+    store(top, 0, highest)
 
 
 @kernel
