@@ -12,7 +12,7 @@ SOLVERS = {
     "solve": lambda **options: monge.solve(monge.Points(X, Y), eps=1e-4, **options),
     "batch": lambda **options: monge.solve(monge.Grid((40, 40)), IMAGES, IMAGES[::-1], eps=0.1, rho=1e4, **options),
     "barycenter": lambda **options: monge.barycenter(monge.Grid((40, 40)), IMAGES, eps=0.5, **options),
-    "scale_matrix": lambda **options: monge.scale_matrix(np.triu(np.ones((200, 200))), **options),
+    "scale_matrix": lambda **options: monge.scale_matrix(IMAGES[0] ** 50, **options),
 }
 
 

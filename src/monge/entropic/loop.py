@@ -22,8 +22,10 @@ TIGHTEST, LOOSEST = 3e-3, 3e-2
 NOISE_SHARE = 0.1
 # Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
 WINDOW, STALLED = 30, 250
-# The fewest passes without progress after which a stage gives up; more under momentum, unless rounding is the cause.
-PATIENCE, MOMENTUM_PATIENCE, ROUNDING = 1500, 15000, 1e-10
+# The fewest passes without progress after which a stage gives up, on the first descent and on a thorough one.
+PATIENCE, LONG_PATIENCE = 1500, 15000
+# A stall under this error is put down to rounding.
+ROUNDING = 1e-10
 # A warm start with a larger error than this is no help.
 USELESS_START = 0.7
 
@@ -106,7 +108,6 @@ class _Iteration:
                     return self.best, self.sweep(self.best)
                 if isinstance(accelerator, Anderson) and len(state) == 1:
                     state, rung, accelerator = self.best, None, Momentum(problem)
-                self.patience = MOMENTUM_PATIENCE if self.lowest > ROUNDING else PATIENCE
             before = self.lowest
 
     def _newton(self, problem: Pair, state: Array) -> tuple[Array, Sweep]:
@@ -160,28 +161,27 @@ def _begin(problem: Problem, eps: float, start: tuple[Array, float] | None) -> t
     return levels, stages, levels[-1].problem.start()
 
 
-def scale(
+def _descend(
     problem: Problem,
     eps: float,
     control: Control,
-    start: tuple[Array, float] | None = None,
-    watch: Watch | None = None,
-    accuracy: float = 1.0,
+    start: tuple[Array, float] | None,
+    watch: Watch | None,
+    accuracy: float,
+    thorough: bool,
 ) -> Array:
-    """Solve the problem at `eps`, and return each member's error. The result is read from the problem.
-
-    `start` is a state and the eps that it is for. `accuracy` caps the relative error of the final workspace.
-    """
     levels, stages, *carried = _begin(problem, eps, start)
     efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
     rung = None
     for k, (value, depth) in enumerate(stages):
         current, last = levels[depth].problem, k == len(stages) - 1
-        tol = control.tol if last else max(control.tol, TIGHTEST, min(LOOSEST, 1 / current.size))
+        loose = min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.size))
+        tol = control.tol if last else max(control.tol, loose)
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
         iteration = _Iteration(current, tol, limit, control, watch)
+        iteration.patience = LONG_PATIENCE if thorough else PATIENCE
         iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
         if control.n_iter < limit:
             state, sweep = iteration.run(carried, rung)
@@ -201,3 +201,22 @@ def scale(
         carried.append(levels[following.depth].problem.cooled(state, value / following.eps))
         del state, sweep
     return errors
+
+
+def scale(
+    problem: Problem,
+    eps: float,
+    control: Control,
+    start: tuple[Array, float] | None = None,
+    watch: Watch | None = None,
+    accuracy: float = 1.0,
+) -> Array:
+    """Solve the problem at `eps`, and return each member's error. The result is read from the problem.
+
+    `start` is a state and the eps that it is for. `accuracy` caps the relative error of the final workspace.
+    """
+    errors = _descend(problem, eps, control, start, watch, accuracy, thorough=False)
+    if isinstance(problem, Pair) or errors[0] <= max(control.tol, ROUNDING) or control.n_iter >= control.max_iter:
+        return errors
+    # A small imbalance that a loose stage let through can be out of reach at a small eps without Newton steps.
+    return _descend(problem, eps, control, None, watch, accuracy, thorough=True)
