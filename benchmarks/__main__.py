@@ -17,7 +17,8 @@ def main():
     cases = [case for name, case in CASES.items() if not options.words or any(w in name for w in options.words)]
     if not cases:
         parser.error("no case matches. The cases are:\n" + "\n".join(CASES))
-    rows, met = zip(*(run_case(case, not options.no_peers) for case in cases), strict=True)
+    times = {}
+    rows, met = zip(*(run_case(case, times, not options.no_peers) for case in cases), strict=True)
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("monge", "numba", "pot", "ott-jax", "geomloss", "pykeops")
     )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 PATIENCE, SHORTEST_CAP = 1.25, 3.0
 # Seconds allowed on top, for imports and compilation.
 SET_UP = 150
+LONG = 3.0
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Contender:
     efforts: Sequence = (None,)
     # Whether effort is a number of iterations, which the harness chooses.
     counts_iterations: bool = False
+    # Whether its first call may compile. Otherwise a first call of over `LONG` seconds needs no warm-up.
+    compiles: bool = True
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Case:
     memory: float | None = None  # bytes
     also: Sequence[Contender] = ()  # shown, but not compared
     warm_up: Callable | None = None  # in place of a first full run, for the longest cases
+    grows_from: tuple | None = None  # an earlier case, and how many times its time this one may take
 
 
 @dataclass
@@ -85,9 +89,11 @@ class _Trials:
         outcome, self.call = self.outcome, self.contender.prepare(self.data, effort)
         if self.case.warm_up:
             self.case.warm_up()
-        elif math.isnan(outcome.first_call):
-            outcome.first_call = _timed(self.call)[0]
         outcome.seconds, output = _timed(self.call)
+        if math.isnan(outcome.first_call) and not self.case.warm_up:
+            outcome.first_call = outcome.seconds
+            if outcome.seconds < LONG or self.contender.compiles:
+                outcome.seconds, output = _timed(self.call)
         if math.isnan(outcome.memory):  # before the check of the output takes memory of its own
             outcome.memory = _peak_memory()
         outcome.error, outcome.effort = float(self.case.error(self.data, self.reference, output)), effort
@@ -107,8 +113,11 @@ class _Trials:
 
     def count(self, goal, cap):
         """Run as many iterations as fit under the cap. If they are enough, find how few are."""
-        outcome, iterations = self.outcome, 10
+        outcome, iterations, before = self.outcome, 10, None
         while self.run(iterations) > goal and outcome.error < math.inf:
+            if outcome.error == before:
+                return "wrong"
+            before = outcome.error
             outcome.seconds = _best_time(self.call, outcome.seconds)
             if outcome.seconds > cap:
                 return "too slow"
@@ -168,8 +177,8 @@ def _show(outcome):
     )
 
 
-def run_case(case, with_peers=True):
-    """Print each contender, and return the case's row of the summary and whether its target is met."""
+def run_case(case, times, with_peers=True):
+    """Print each contender, add monge's time to `times`, and return the summary's row and whether the target is met."""
     print(case.name, flush=True)
     reference = case.reference(case.data())
     ours = measure(case, case.ours, reference, case.goal)
@@ -194,6 +203,10 @@ def run_case(case, with_peers=True):
     target = f"{case.speedup:g}×" if case.speedup else "converges"
     if case.memory:
         target, met = f"under {case.memory / 1e9:g} GB", met and ours.memory < case.memory
+    times[case.name] = ours.seconds
+    if case.grows_from and case.grows_from[0] in times:
+        growth, most = ours.seconds / times[case.grows_from[0]], case.grows_from[1]
+        ratio, target, met = f"grows {growth:.3g}×", f"{target}; grows {most}×", met and growth <= most
     cells = (
         case.name,
         f"{ours.seconds:.3g} s",

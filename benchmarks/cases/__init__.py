@@ -1,5 +1,5 @@
 """Every case, by name. The targets live here."""
 
-from benchmarks.cases import barycenter, divergence, solve, start_up
+from benchmarks.cases import barycenter, divergence, exact, solve, start_up
 
-CASES = {case.name: case for module in (barycenter, solve, divergence, start_up) for case in module.CASES}
+CASES = {case.name: case for module in (barycenter, solve, divergence, start_up, exact) for case in module.CASES}

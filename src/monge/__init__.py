@@ -1,16 +1,21 @@
 """Optimal transport and Wasserstein barycenters. Every function takes a geometry first, then the masses."""
 
+from monge import gaussian
 from monge.barycenters.fixed import barycenter
 from monge.barycenters.result import Barycenter
 from monge.core.errors import ConvergenceError, ConvergenceWarning
 from monge.core.iteration import Progress
-from monge.geometry import Grid, Points
+from monge.geometry import Graph, Grid, Points
 from monge.losses.sinkhorn import sinkhorn_divergence
+from monge.transport.algebra import glue, split_permutations
+from monge.transport.assignment import assign
+from monge.transport.distance import sliced_wasserstein, wasserstein
 from monge.transport.plan import Plan
+from monge.transport.quantiles import monotone_map, quantile
 from monge.transport.result import Transport
 from monge.transport.scaling import Scaling, scale_matrix
 from monge.transport.solve import solve
-from monge.transport.transform import c_transform
+from monge.transport.transform import c_transform, legendre_transform
 
 __version__ = "0.1.0"
 
@@ -18,15 +23,25 @@ __all__ = [
     "Barycenter",
     "ConvergenceError",
     "ConvergenceWarning",
+    "Graph",
     "Grid",
     "Plan",
     "Points",
     "Progress",
     "Scaling",
     "Transport",
+    "assign",
     "barycenter",
     "c_transform",
+    "gaussian",
+    "glue",
+    "legendre_transform",
+    "monotone_map",
+    "quantile",
     "scale_matrix",
     "sinkhorn_divergence",
+    "sliced_wasserstein",
     "solve",
+    "split_permutations",
+    "wasserstein",
 ]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+NO_PLAN = "there is no feasible plan"
+
 
 class ConvergenceError(RuntimeError):
     """A solver could not meet its tolerance. `result` holds the best result that it found."""

@@ -13,7 +13,8 @@ from monge.entropic.rules import rule_for
 from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry
 from monge.kernels.cpu import marginals
 
-SHARPENING, SHARPENING_PASSES = 4.0, 2
+# The multiple of the high frequencies that `precondition` adds, and the passes that pick them out.
+BOLD, MILD = (4.0, 2), (1.5, 1)
 
 
 class Barycentric(Problem):
@@ -29,6 +30,7 @@ class Barycentric(Problem):
         self, geometry: Geometry, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
     ) -> None:
         self.geometry, self.weights, self.debias, self.rho = geometry, weights, debias, rho
+        self.creeps = debias
         self.inputs, self.n = len(weights), geometry.shape[0]
         self.size = (self.inputs + debias) * self.n
         self.log_mass, self.totals = log_of(measures), measures.sum(1, keepdims=True)
@@ -100,20 +102,20 @@ class Barycentric(Problem):
         if self.slack:
             w += np.log1p(np.expm1(-self.slack * shifts) @ (shares / shares.sum(0))) / softness
 
-    def precondition(self, sweep: Sweep, finest: bool) -> None:
+    def precondition(self, sweep: Sweep, boldly: bool) -> None:
         """The step of d fades with the kernel's spectrum, so add a multiple of its high frequencies.
 
-        Under a wider blur, that overshoots where an input is more spread out than the barycenter.
+        Under a wide blur, a bold multiple overshoots where an input is more spread out than the barycenter.
         """
-        if self.own is None or not finest:
+        if self.own is None or self._blocked is not None:
             return
         log_d, new = self.split(self.state)[1], self.split(sweep.update)[1]
-        step, minima = 2 * (new - log_d), np.empty(new.shape)
+        step, minima, (multiple, passes) = 2 * (new - log_d), np.empty(new.shape), BOLD if boldly else MILD
         unmoved, step = log_d - self.log_barycenter + step, np.clip(step, -0.1, 0.1)
-        for _ in range(SHARPENING_PASSES):
+        for _ in range(passes):
             self.own.softmin(0.1 * step, log_d, minima)
             step += 10 * (minima - unmoved)
-        new += SHARPENING * step
+        new += multiple * step
 
     def marginal(self) -> Array:
         return np.exp(np.minimum(self.log_barycenter, 200))[None]  # an extrapolation can overshoot

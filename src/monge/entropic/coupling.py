@@ -10,10 +10,12 @@ from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Gibbs
 
 
 class EntropicCoupling:
-    """`logs` holds h and k. Arrays in and out are flat and in float64."""
+    """`logs` holds h and k. `rule` is the slope, offset and cap that turn the rows' soft minima into f."""
 
-    def __init__(self, geometry: Geometry, eps: float, logs: tuple[Array, Array]) -> None:
-        self.geometry, self.eps, self.logs = geometry, eps, logs
+    def __init__(
+        self, geometry: Geometry, eps: float, logs: tuple[Array, Array], rule: tuple[float, float, float]
+    ) -> None:
+        self.geometry, self.eps, self.logs, self.rule = geometry, eps, logs, rule
         self._marginals: dict[int, Array] = {}
 
     @property
@@ -48,6 +50,13 @@ class EntropicCoupling:
         shares = np.divide(least, marginal, out=np.ones(len(marginal)), where=marginal > least)
         for rows, columns, found in self._gibbs.rows.entries(self.logs[COLUMNS], shares):
             yield rows, columns, found * marginal[rows]
+
+    def mean_from(self, geometry: Geometry, values: Array) -> Array:
+        return geometry.gibbs(self.eps).rows.mean(self.logs[COLUMNS], values)
+
+    def potential_on(self, geometry: Geometry) -> Array:
+        slope, offset, cap = self.rule
+        return np.minimum(slope * soft_minimum(geometry, self.eps, self.logs[COLUMNS], ROWS) + offset, cap)
 
 
 def soft_minimum(geometry: Geometry, eps: float, h: Array, side: int) -> Array:

@@ -6,11 +6,10 @@ import numpy as np
 
 from monge.core import checks
 from monge.core.arrays import Array
+from monge.core.errors import NO_PLAN
 from monge.entropic.coupling import soft_minimum
 from monge.entropic.pair import Pair
 from monge.geometry.protocol import Geometry
-
-NO_PLAN = "there is no feasible plan"
 
 
 def reachable(geometry: Geometry, masses: Array, side: int) -> Array:

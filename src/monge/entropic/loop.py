@@ -22,6 +22,8 @@ TIGHTEST, LOOSEST = 3e-3, 3e-2
 NOISE_SHARE = 0.1
 # Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
 WINDOW, STALLED = 30, 250
+# The corrected sweeps that a problem which creeps gets before momentum takes over.
+SHORT_WINDOW = 6
 # The fewest passes without progress after which a stage gives up, on the first descent and on a thorough one.
 PATIENCE, LONG_PATIENCE = 1500, 15000
 # A stall under this error is put down to rounding.
@@ -84,8 +86,10 @@ class _Iteration:
         problem, state, before = self.problem, start.pop(), math.inf
         accelerator: Anderson | Momentum = Anderson(len(state), problem.size, self.tol)
         strays = plain = retreats = 0
+        sharp = rung is not None and rung.eps > problem.eps
+        creeps = problem.creeps and rung is not None and not sharp
         while True:
-            for _ in range(WINDOW):
+            for _ in range(SHORT_WINDOW if creeps and rung else WINDOW):
                 sweep = self.sweep(state)
                 if self.over():
                     return state, sweep
@@ -96,14 +100,15 @@ class _Iteration:
                 elif plain:
                     state, plain = sweep.update, plain - 1
                 else:
+                    if not retreats and (rung or isinstance(accelerator, Momentum)):
+                        problem.precondition(sweep, boldly=sharp and rung is not None)
                     if rung:
-                        problem.precondition(sweep, finest=rung.eps > problem.eps)
                         rung.correct(problem, sweep)
                     state = accelerator.step(state, sweep)
                 del sweep
             if self.best is None or self.tol == 0:
                 continue
-            if WINDOW * math.log(self.lowest / self.tol) > STALLED * math.log(before / self.lowest):
+            if creeps or WINDOW * math.log(self.lowest / self.tol) > STALLED * math.log(before / self.lowest):
                 if has_newton:
                     return self.best, self.sweep(self.best)
                 if isinstance(accelerator, Anderson) and len(state) == 1:

@@ -29,6 +29,8 @@ class Problem(ABC):
     eps: float
     # Whether the problem converges faster from a larger eps.
     anneals: bool = True
+    # Whether, under a blur of several bins, it has slow modes that only momentum speeds up.
+    creeps: bool = False
 
     def start(self) -> Array:
         return np.zeros((self.batch, self.size))
@@ -62,8 +64,8 @@ class Problem(ABC):
         self.potentials(cooled)[:] *= ratio
         return cooled
 
-    def precondition(self, sweep: Sweep, finest: bool) -> None:  # noqa: B027
-        """Lengthen the update's slowest steps. `finest` says that the blur is only about as wide as a bin."""
+    def precondition(self, sweep: Sweep, boldly: bool) -> None:  # noqa: B027
+        """Lengthen the update's slowest steps. `boldly` is for a blur only about as wide as a bin."""
 
 
 def log_of(masses: Array) -> Array:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from monge.core.arrays import Array, batch_indices, member_of
 from monge.core.checks import Shape
+from monge.core.errors import NO_PLAN
 from monge.core.iteration import Control
 from monge.core.memory import require_memory
 from monge.entropic import feasibility, loop
@@ -16,29 +16,11 @@ from monge.entropic.anderson import history_bytes
 from monge.entropic.coupling import EntropicCoupling
 from monge.entropic.pair import Pair, Symmetric
 from monge.entropic.rules import Capped, Enforced, rule_for
+from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Geometry
 
 # Problems on one geometry run together, up to this many bins in all.
 GROUP_BINS = 2**21
-
-
-class Solution(NamedTuple):
-    """One solved problem, in the caller's units."""
-
-    coupling: EntropicCoupling
-    value: float
-    mass: float
-    f: Array
-    g: Array
-    error: float
-    n_iter: int
-    # The source's rule, as f = min(slope * minima + offset, cap) for soft minima against the coupling's column logs.
-    slope: float
-    offset: float
-    cap: float
-
-    def extend(self, minima: Array) -> Array:
-        return np.minimum(self.slope * minima + self.offset, self.cap)
 
 
 @dataclass
@@ -70,7 +52,7 @@ def _drop_stranded(request: Request, geometry: Geometry, a: Array, b: Array) -> 
                 feasibility.refuse_stranded(name, masses, usable)
             masses[~usable] = 0
             if masses.sum() < (1e-300 if request.mass is None else request.mass.max() * (1 - 1e-9)):
-                raise ValueError(f"{feasibility.NO_PLAN}: too little of {name} has an allowed pair")
+                raise ValueError(f"{NO_PLAN}: too little of {name} has an allowed pair")
     return penalty
 
 
@@ -103,9 +85,9 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     h, k = problem.f + problem.rows.log_mass + np.log(units), problem.g + problem.columns.log_mass
     slope, solutions = eps * problem.rows.damping, []
     for i in range(len(a)):
-        coupling, cap = EntropicCoupling(geometry, eps, (h[i], k[i])), math.inf if request.mass is None else f[i].max()
-        numbers = errors[i], control.n_iter, slope, slope * shift[i, 0], cap
-        solutions.append(Solution(coupling, values[i], masses[i], f[i], g[i], *numbers))
+        rule = slope, slope * shift[i, 0], math.inf if request.mass is None else f[i].max()
+        coupling = EntropicCoupling(geometry, eps, (h[i], k[i]), rule)
+        solutions.append(Solution(coupling, values[i], masses[i], f[i], g[i], errors[i], control.n_iter))
     return solutions
 
 

@@ -3,17 +3,18 @@
 import sys
 from typing import Any
 
+from monge.geometry.graph import Graph
 from monge.geometry.grid import Grid
 from monge.geometry.matrix import DenseMatrix, SparseMatrix
 from monge.geometry.points import Points
 from monge.geometry.protocol import Geometry
 
-__all__ = ["Geometry", "Grid", "Points", "as_geometry"]
+__all__ = ["Geometry", "Graph", "Grid", "Points", "as_geometry"]
 
 
-def as_geometry(geometry: Any) -> Geometry:
-    """The geometry itself, or the one that a cost matrix stands for."""
+def as_geometry(geometry: Any, copy: bool = True) -> Geometry:
+    """The geometry itself, or the one that a cost matrix stands for. A result that reads the costs later needs `copy`."""
     if isinstance(geometry, Geometry):
         return geometry
     sparse = sys.modules.get("scipy.sparse")
-    return SparseMatrix(geometry) if sparse and sparse.issparse(geometry) else DenseMatrix.checked(geometry)
+    return SparseMatrix(geometry) if sparse and sparse.issparse(geometry) else DenseMatrix.checked(geometry, copy)

@@ -11,7 +11,7 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike
 from monge.geometry import metrics
 from monge.geometry.points import Points
-from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Gibbs, Spatial
+from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Entries, Gibbs, Spatial
 from monge.geometry.separable import Separable
 from monge.kernels.cpu import resampling
 
@@ -126,6 +126,21 @@ class Grid(Spatial):
 
     def with_points(self, points: ArrayLike, side: int) -> Points:
         return self.points.with_points(points, side)
+
+    def take(self, rows: Array | None, columns: Array | None) -> Points:
+        return self.points.take(rows, columns)
+
+    def convex_line(self) -> tuple[Array, Array, float] | None:
+        return self.points.convex_line() if len(self.dimensions) == 1 else None
+
+    def edges(self) -> Entries | None:
+        if (self._metric.name, self.p) != ("cityblock", 1):
+            return None
+        cells = np.arange(self.shape[0], dtype=np.int32).reshape(self.dimensions)
+        starts = [np.delete(cells, -1, axis).reshape(-1) for axis in range(cells.ndim)]
+        counts, strides = [len(some) for some in starts], np.array(cells.strides, np.int32) // cells.itemsize
+        lower = np.concatenate(starts)
+        return lower, lower + np.repeat(strides, counts), np.repeat(self.spacing, counts)
 
     def coarser(self) -> Coarsening | None:
         if self._metric.name not in ("euclidean", "cityblock", "chebyshev"):

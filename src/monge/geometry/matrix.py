@@ -30,7 +30,9 @@ class _Matrix(Geometry):
 
     @cached_property
     def _extremes(self) -> tuple[float, float]:
-        return float(self.costs.min(initial=np.inf)), float(self.costs.max(initial=-np.inf))
+        flat = self.costs.reshape(-1)
+        ends = np.array(pool.run(lambda i, j: (flat[i:j].min(), flat[i:j].max()), len(flat), len(flat)))
+        return float(ends[:, 0].min()), float(ends[:, 1].max())
 
     def mean_cost(self) -> float:
         return float(self.costs.mean(where=self.costs < np.inf))
@@ -61,9 +63,8 @@ class DenseMatrix(_Matrix):
         self._set_shapes(costs.shape[-2:-1], costs.shape[-1:])
 
     @classmethod
-    def checked(cls, matrix: ArrayLike) -> Self:
-        # A copy, because results read the costs again when asked for a plan.
-        geometry = cls(*to_numpy("geometry", matrix, copy=True))
+    def checked(cls, matrix: ArrayLike, copy: bool) -> Self:
+        geometry = cls(*to_numpy("geometry", matrix, copy=copy))
         costs = geometry.costs
         if costs.ndim < 2 or costs.size == 0:
             raise ValueError(f"geometry must be Points, a Grid or a cost matrix, not an array of shape {costs.shape}")
@@ -84,6 +85,12 @@ class DenseMatrix(_Matrix):
 
     def member(self, index: checks.Shape) -> Geometry:
         return DenseMatrix(member_of(self.costs, 2, index), self.style) if self.batch_shape else self
+
+    def take(self, rows: Array | None, columns: Array | None) -> Geometry:
+        if rows is None and columns is None:
+            return self
+        costs = self.costs if rows is None else self.costs.take(rows, 0)
+        return DenseMatrix(costs if columns is None else costs.take(columns, 1), self.style)
 
     def shares_kernel(self, eps: float) -> bool:
         return can_share(self.shape, self._extremes[1] - self._extremes[0], eps)
@@ -132,6 +139,19 @@ class _SparseOperator:
         kept = weights.data > 0
         yield weights.row[kept], weights.col[kept], weights.data[kept]
 
+    def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
+        listed, minima = self.matrix.tocoo(), np.full(len(below), np.inf)
+        reduced = listed.data - potential[listed.col]
+        np.minimum.at(minima, listed.row, reduced)
+        # There are few enough to return them all, unless only the best is wanted.
+        kept = (reduced < below[listed.row]) & ((reduced == minima[listed.row]) | (count > 1))
+        return minima, (listed.row[kept].astype(np.int32), listed.col[kept].astype(np.int32), listed.data[kept])
+
+    def pair_costs(self, outputs: Array, inputs: Array) -> Array:
+        matrix = self.matrix
+        places = type(matrix)((np.arange(1, matrix.nnz + 1), matrix.indices, matrix.indptr), matrix.shape)
+        return np.append(np.inf, matrix.data)[places[outputs, inputs]] if len(outputs) else np.empty(0)
+
 
 class SparseMatrix(_Matrix):
     def __init__(self, matrix: Any) -> None:
@@ -166,6 +186,10 @@ class SparseMatrix(_Matrix):
         dense, listed = np.full(self.shape, np.inf), self.matrix.tocoo()
         dense[listed.coords] = listed.data
         return dense
+
+    def take(self, rows: Array | None, columns: Array | None) -> Geometry:
+        matrix = self.matrix if rows is None else self.matrix[rows]
+        return SparseMatrix(matrix if columns is None else matrix[:, columns])
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
         return Gibbs(_SparseOperator(self.matrix, eps), _SparseOperator(self._transposed, eps))

@@ -10,7 +10,7 @@ import numpy as np
 from monge.core import pool
 from monge.core.arrays import Array
 from monge.geometry.protocol import Entries, Operator
-from monge.kernels.cpu import stored, streamed, tiles
+from monge.kernels.cpu import pricing, stored, streamed, tiles
 from monge.kernels.cpu.pruning import MOST_DIMENSIONS
 from monge.kernels.cpu.tiles import TILE, Tiles
 
@@ -79,6 +79,16 @@ class Streamed:
             pairs, shares = (np.concatenate(parts) for parts in zip(*found, strict=True))
             step = max(1, min(4 * step, step * BLOCK_ENTRIES // (len(shares) + 1)))
             yield pairs[:, 0], pairs[:, 1], shares
+
+    def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
+        n = self.shape[0]
+        columns, prices, minima = np.empty((n, count), np.int32), np.empty((n, count)), np.empty(n)
+        time = len(self.every) * min(self.tile_time, 30_000 if _prunes(self.tiles) else np.inf)
+        pool.run(pricing.cheapest, len(self.every), time, self.tiles, potential, below, columns, prices, minima)
+        return minima, pricing.listed(columns, prices)
+
+    def pair_costs(self, outputs: Array, inputs: Array) -> Array:
+        return pricing.pair_costs(self.tiles, self.shape[0], outputs.astype(np.int32), inputs.astype(np.int32))
 
 
 class Stored(Streamed):
@@ -200,3 +210,18 @@ class Blockwise:
         for start, stop in self.spans:
             for rows, columns, shares in self.make(start, stop).entries(h, least[start:stop], thin):
                 yield rows + start, columns, shares
+
+    def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
+        found = []
+        for start, stop in self.spans:
+            minima, (rows, columns, costs) = self.make(start, stop).cheapest(potential, count, below[start:stop])
+            found.append((minima, rows + start, columns, costs))
+        minima, rows, columns, costs = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        return minima, (rows, columns, costs)
+
+    def pair_costs(self, outputs: Array, inputs: Array) -> Array:
+        costs = np.empty(len(outputs))
+        for start, stop in self.spans:
+            here = (outputs >= start) & (outputs < stop)
+            costs[here] = self.make(start, stop).pair_costs(outputs[here] - start, inputs[here])
+        return costs

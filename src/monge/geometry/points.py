@@ -51,7 +51,16 @@ class _Cloud:
         return kd_order(self.embedded, MERGED if n >= FEWEST_TO_MERGE else TILE)
 
     def take(self, index: Any) -> "_Cloud":
-        return _Cloud(np.ascontiguousarray(self.points[index]), np.ascontiguousarray(self.embedded[index]))
+        points = np.ascontiguousarray(self.points[index])
+        return _Cloud(points, points if self.embedded is self.points else np.ascontiguousarray(self.embedded[index]))
+
+    def centroids(self, masses: Array, size: int) -> "_Cloud":
+        """The centres of mass of runs of points. Runs of a k-d order are in k-d order."""
+        starts = np.arange(0, len(masses), size)
+        centres = np.add.reduceat(self.embedded * masses[:, None], starts) / np.add.reduceat(masses, starts)[:, None]
+        coarse = _Cloud(centres, centres)
+        coarse.order = np.arange(len(centres))
+        return coarse
 
     @cached_property
     def merged(self) -> tuple["_Cloud", Array, float]:
@@ -59,12 +68,9 @@ class _Cloud:
         n = len(self.points)
         if n < FEWEST_TO_MERGE:
             return self, np.arange(n), 0.0
-        starts, parents = np.arange(0, n, MERGED), np.empty(n, np.int64)
+        parents, coarse = np.empty(n, np.int64), self.take(self.order).centroids(np.ones(n), MERGED)
         parents[self.order] = np.arange(n) // MERGED
-        centroids = np.add.reduceat(self.embedded[self.order], starts) / np.diff(starts, append=n)[:, None]
-        coarse = _Cloud(centroids, centroids)
-        coarse.order = np.arange(len(centroids))  # cells of a k-d order are in k-d order
-        return coarse, parents, float(np.square(self.embedded - centroids[parents]).sum() / n)
+        return coarse, parents, float(np.square(self.embedded - coarse.embedded[parents]).sum() / n)
 
 
 class Points(Spatial):
@@ -111,6 +117,7 @@ class Points(Spatial):
     def _between(self, first: _Cloud, second: _Cloud) -> "Points":
         other = copy.copy(self)
         other._adopt(first, second)
+        vars(other).pop("_pricer", None)
         return other
 
     def __repr__(self) -> str:
@@ -254,6 +261,31 @@ class Points(Spatial):
         nearest = np.concatenate([block.min(1, where=block > 0, initial=np.inf) for block in probes._row_blocks()])
         nearest = nearest[nearest < np.inf] ** (1 / self.p)
         return float(1.5 * np.median(nearest)) ** self.p if len(nearest) else 1.0
+
+    def take(self, rows: Array | None, columns: Array | None) -> "Points":
+        return self._between(
+            *(c if i is None else c.take(i) for c, i in zip(self._clouds, (rows, columns), strict=True))
+        )
+
+    def nearby_order(self, side: int) -> Array | None:
+        points = self._clouds[side].embedded
+        return kd_order(points, 2) if points.shape[1] <= MOST_DIMENSIONS else None
+
+    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple["Points", "Points"] | None:
+        if self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:
+            return None
+        for cloud in self._clouds:
+            cloud.order = np.arange(len(cloud.points))
+        # A centroid may be no valid point of a sphere, or of the user's own metric.
+        first, second = (
+            cloud.take(np.s_[::size]) if self.curved or callable(self.metric) else cloud.centroids(masses, size)
+            for cloud, masses, size in zip(self._clouds, (a, b), sizes, strict=True)
+        )
+        return self._between(first, second), self._between(self._clouds[ROWS], second)
+
+    def convex_line(self) -> tuple[Array, Array, float] | None:
+        on_a_line = self.x.shape[-1] == 1 and self._metric.name == "euclidean" and self.p >= 1
+        return (self.x[:, 0], self.y[:, 0], self.p) if on_a_line else None
 
     def coarser(self) -> Coarsening | None:
         if not self.quadratic or self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:

@@ -4,8 +4,9 @@ Potentials at this layer are divided by eps, and `h` is a potential plus the log
 """
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,10 +14,10 @@ import numpy as np
 from monge.core.arrays import Array, ArrayLike, Style, stack
 from monge.core.checks import Shape
 from monge.core.memory import require_memory
+from monge.geometry.pricing import COLUMNS, ROWS, Entries, Priced
 
-ROWS, COLUMNS = 0, 1
-# Row indices, column indices and values.
-Entries = tuple[Array, Array, Array]
+__all__ = ["COLUMNS", "FULL_ACCURACY", "ROWS", "Coarsening", "Entries", "Geometry", "Gibbs", "Operator", "Spatial"]
+
 # Relative error of a sum that is as exact as float64 allows.
 FULL_ACCURACY = 1e-16
 
@@ -38,6 +39,11 @@ class Operator(Protocol):
 
         With `thin`, smaller shares are kept at random and raised to `least`, so that sums keep their expectation.
         """
+
+    def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
+        """As `Priced.cheapest`. It does not depend on eps."""
+
+    def pair_costs(self, outputs: Array, inputs: Array) -> Array: ...
 
 
 class Gibbs(NamedTuple):
@@ -64,13 +70,14 @@ class Coarsening(Protocol):
         """The fine form of a coarse row potential that answers `h` on the coarse columns."""
 
 
-class Geometry(ABC):
+class Geometry(Priced):
     """Where mass can sit, and what moving it costs. It holds no eps and no masses."""
 
     shapes: tuple[Shape, Shape]  # of the masses on the rows and on the columns
     shape: tuple[int, int]  # of the cost matrix
     batch_shape: Shape = ()
     style: Style = Style()
+    p: float = 1.0  # the power of a distance that the cost is
 
     def _set_shapes(self, rows: Shape, columns: Shape) -> None:
         self.shapes, self.shape = (rows, columns), (math.prod(rows), math.prod(columns))
@@ -111,13 +118,24 @@ class Geometry(ABC):
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
         """A workspace for repeated use on `batch` problems at once, or with 0 for a few products on one."""
 
+    @cached_property
+    def _pricer(self) -> Gibbs:
+        return self.gibbs(1.0)
+
+    def cheapest(self, side: int, potential: Array, count: int, below: Array | None = None) -> tuple[Array, Entries]:
+        below = np.full(self.shape[side], np.inf) if below is None else below
+        return self._pricer[side].cheapest(potential, count, below)
+
+    def pair_costs(self, rows: Array, columns: Array) -> Array:
+        return self._pricer.columns.pair_costs(columns, rows)
+
     @abstractmethod
     def typical_costs(self) -> Array:
         """A small sample of finite costs."""
 
     @abstractmethod
     def highest_cost(self) -> float:
-        """An upper bound on the finite costs."""
+        """The largest finite cost."""
 
     @abstractmethod
     def neighbour_eps(self) -> float:

@@ -73,3 +73,9 @@ class Separable:
 
     def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:
         return self.as_points().entries(h, least, thin)
+
+    def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
+        return self.as_points().cheapest(potential, count, below)
+
+    def pair_costs(self, outputs: Array, inputs: Array) -> Array:
+        return self.as_points().pair_costs(outputs, inputs)

@@ -9,8 +9,9 @@ import numpy as np
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, merge_styles, stack
 from monge.core.iteration import Control, ProgressOption, default_tolerance
-from monge.entropic.solver import Request, Solution, solve_entropic
-from monge.geometry import Geometry, as_geometry
+from monge.entropic.solver import Request, solve_entropic
+from monge.geometry import Geometry, Graph, as_geometry
+from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
 # The value can err by about tol * eps. When the three terms cancel to less than this many times that, they are solved
@@ -21,7 +22,7 @@ CANCELLED = 100
 def require_definite(geometry: Geometry, use: str) -> None:
     """Refuse a cost on which a divergence can be negative. The caller answers for a square matrix."""
     geometry.halves()
-    if isinstance(geometry, Spatial) and (reason := geometry.indefinite_reason()):
+    if isinstance(geometry, Spatial | Graph) and (reason := geometry.indefinite_reason()):
         raise ValueError(f"{use} can be negative here, because {reason}")
 
 

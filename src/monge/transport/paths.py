@@ -7,9 +7,9 @@ import numpy as np
 
 from monge.core.arrays import Array
 from monge.geometry import Grid, Points
-from monge.geometry.protocol import COLUMNS, ROWS
+from monge.geometry.coupling import Coupling
+from monge.geometry.protocol import COLUMNS, ROWS, Entries
 from monge.kernels.cpu import resampling
-from monge.transport.plan import Coupling
 
 # Entries under this share of their row, divided by the number of columns, are left out.
 NEGLIGIBLE = 1e-7
@@ -58,17 +58,27 @@ def _brownian_bridges(times: Array, shape: tuple[int, ...], random: np.random.Ge
     return walks[np.argsort(order)] - times[:, None, None] * walks[-1]
 
 
-def particles_at(coupling: Coupling, times: Array, size: int, random: np.random.Generator) -> Array:
-    """The places (times, size, d) of particles drawn from the plan, in the coordinates of `positions`."""
+def particles_at(coupling: Coupling, rows: Array, columns: Array, times: Array, random: np.random.Generator) -> Array:
+    """The places (times, particles, d) of particles between these bins, in the coordinates of `positions`."""
     geometry = coupling.geometry
     assert isinstance(geometry, Points)
     variance = _bridge_variance(geometry, coupling.eps)
-    rows, columns = sample_pairs(coupling, size, random)
     x, y, t = geometry.positions(ROWS)[rows], geometry.positions(COLUMNS)[columns], times[:, None, None]
     if geometry.curved:  # along the great circle; sinc keeps it finite where x is y
         half_turns = np.arccos(np.clip(np.vecdot(x, y), -1, 1))[:, None] / np.pi
         return (1 - t) * np.sinc((1 - t) * half_turns) * x + t * np.sinc(t * half_turns) * y
     return (1 - t) * x + t * y + math.sqrt(variance) * _brownian_bridges(times, x.shape, random)
+
+
+def particles(couplings: list[Coupling], size: int | None, random: np.random.Generator) -> list[Entries]:
+    """For each plan, as many pairs and their masses: its own entries if it is exact, and else draws from it."""
+    if size is None and couplings[0].eps == 0:
+        plans = [next(coupling.entries(np.zeros(coupling.geometry.shape[ROWS]))) for coupling in couplings]
+        longest = max(len(masses) for _, _, masses in plans)
+        pads = [(0, longest - len(masses)) for _, _, masses in plans]
+        return [(np.pad(i, pad), np.pad(j, pad), np.pad(m, pad)) for (i, j, m), pad in zip(plans, pads, strict=True)]
+    size = size or max(couplings[0].geometry.shape)
+    return [(*sample_pairs(c, size, random), np.full(size, c.marginal(ROWS).sum() / size)) for c in couplings]
 
 
 def _diffuse(masses: Array, variances: Array) -> Array:

@@ -1,35 +1,15 @@
 """The plan as a linear operator."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, member_of, stack
 from monge.core.memory import require_memory
-from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
-
-
-class Coupling(Protocol):
-    """One plan, however it is held. Arrays in and out are flat and in float64."""
-
-    geometry: Geometry
-    eps: float
-
-    @property
-    def cost(self) -> float: ...
-
-    def marginal(self, side: int) -> Array: ...
-
-    def mean(self, values: Array, side: int) -> Array:
-        """For each bin of one side, the mean of `values` (bins, k) over its partners on the other."""
-
-    def dense(self) -> Array: ...
-
-    def entries(self, least: Array) -> Iterator[Entries]:
-        """The entries above their row's `least`, in blocks of whole rows."""
+from monge.geometry.coupling import Coupling
+from monge.geometry.protocol import COLUMNS, ROWS
 
 
 class Plan:

@@ -8,9 +8,8 @@ import numpy as np
 
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, member_of, stack
-from monge.entropic.coupling import EntropicCoupling, soft_minimum
-from monge.entropic.solver import Solution
 from monge.geometry import Grid
+from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Geometry, Spatial
 from monge.transport import paths
 from monge.transport.plan import Plan
@@ -87,14 +86,27 @@ class Transport:
 
     @property
     def n_iter(self) -> Any:
-        """The passes over the kernel and back, counting those at a larger eps or on a coarser geometry."""
+        """The passes over the kernel and back, counting those at a larger eps or on a coarser geometry.
+
+        For an exact result, the pivots.
+        """
         counts = self._gather(lambda solution: solution.n_iter)
         return self._style.move(counts) if self._batch_shape else int(counts)
 
     @property
-    def gap(self) -> None:
-        """The duality gap of an exact result. An entropic result has `error` instead."""
-        return None
+    def gap(self) -> Any:
+        """How far an exact `value` lies above the bound that its potentials prove. None if eps is positive."""
+        return None if self.eps else self._style.wrap(self._gather(lambda solution: solution.gap))
+
+    @property
+    def flow(self) -> Any:
+        """For exact W1 on a graph, the mass sent along each edge from row to column, as a `scipy.sparse.csr_array`."""
+        from scipy.sparse import csr_array
+
+        if self._batch_shape or self._solutions[0].flow is None:
+            raise AttributeError("flow is for a single exact, balanced result on a Graph or a cityblock Grid with p=1")
+        tails, heads, masses = self._solutions[0].flow
+        return csr_array((masses[masses > 0], (tails[masses > 0], heads[masses > 0])), self.plan.shape)
 
     def _means(self, values: ArrayLike, side: int) -> Any:
         array, style = checks.finite("values", values)
@@ -134,19 +146,16 @@ class Transport:
         """The mean destination of each source bin, or of new points. On the sphere it is projected back onto it."""
 
         def read(geometry: Spatial, solution: Solution) -> Array:
-            coupling = EntropicCoupling(geometry, self.eps, solution.coupling.logs)
-            means = geometry.from_positions(coupling.mean(geometry.positions(COLUMNS), ROWS))
+            coupling, targets = solution.coupling, geometry.positions(COLUMNS)
+            means = coupling.mean(targets, ROWS) if points is None else coupling.mean_from(geometry, targets)
+            means = geometry.from_positions(means)
             return means.reshape(geometry.shapes[ROWS] + means.shape[1:])
 
         return self._at(points, "map", read)
 
     def potential(self, points: ArrayLike) -> Any:
-        """`f` at new points: the soft c-transform of `g`, under the source's marginal rule."""
-
-        def read(geometry: Spatial, solution: Solution) -> Array:
-            return solution.extend(soft_minimum(geometry, self.eps, solution.coupling.logs[COLUMNS], ROWS))
-
-        return self._at(points, "potential", read)
+        """`f` at new points: the c-transform of `g`, soft if eps is positive, under the source's marginal rule."""
+        return self._at(points, "potential", lambda geometry, solution: solution.coupling.potential_on(geometry))
 
     def sample(self, n: int, *, seed: Any) -> tuple[Any, Any]:
         """The source and target indices of n independent draws from the plan. A grid's cells count in C order."""
@@ -159,7 +168,7 @@ class Transport:
 
         With the squared Euclidean cost each pair is joined by a Brownian bridge of variance t (1 - t) eps / 2;
         otherwise by a shortest path. A grid gives masses on the grid. Points give `(points, masses)` for `size`
-        particles drawn from the plan, by default as many as the larger cloud has.
+        particles drawn from the plan: by default an exact plan's own entries, or as many as the larger cloud has.
         """
         times, _ = checks.finite("t", t)
         checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
@@ -168,8 +177,11 @@ class Transport:
         if isinstance(geometry, Grid):
             frames = self._gather(lambda solution: paths.masses_at(solution.coupling, times.reshape(-1)))
             return self._style.wrap(frames.reshape(shape + geometry.dimensions))
-        count, random = max(geometry.shape) if size is None else checks.count("size", size), np.random.default_rng(seed)
-        places = self._gather(lambda solution: paths.particles_at(solution.coupling, times.reshape(-1), count, random))
-        masses = self._gather(lambda solution: np.full((*times.shape, count), solution.mass / count))
-        points = geometry.from_positions(places.reshape(*shape, count, -1))
+        couplings, random = [solution.coupling for solution in self._solutions], np.random.default_rng(seed)
+        pairs = paths.particles(couplings, None if size is None else checks.count("size", size), random)
+        places = [
+            paths.particles_at(c, i, j, times.ravel(), random) for c, (i, j, _) in zip(couplings, pairs, strict=True)
+        ]
+        masses = np.repeat([masses for _, _, masses in pairs], times.size, 0).reshape(*shape, -1)
+        points = geometry.from_positions(np.reshape(places, (*masses.shape, -1)))
         return paths.Cloud(self._style.wrap(points), self._style.wrap(masses))

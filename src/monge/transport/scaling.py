@@ -10,6 +10,7 @@ import numpy as np
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, merge_styles
 from monge.core.iteration import Control, ProgressOption, default_tolerance
+from monge.entropic.coupling import EntropicCoupling
 from monge.entropic.problem import log_of
 from monge.entropic.solver import Request, solve_entropic
 from monge.geometry import as_geometry
@@ -45,21 +46,21 @@ def _projective_diameter(logs: Array) -> float:
     return max(float(np.ptp(logs[i:] - row, axis=1).max()) for i, row in enumerate(logs))
 
 
-def _read(matrix: ArrayLike) -> tuple[Any, Any, Style]:
-    """The matrix in float64, the cost whose Gibbs kernel it is at eps = 1, and its style."""
+def read_non_negative(name: str, matrix: ArrayLike) -> tuple[Any, Style]:
+    """A matrix in float64, as a NumPy array or a new `coo_array`."""
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(matrix):
         entries = sparse.coo_array(matrix, copy=True)
         entries.sum_duplicates()
         for bad in np.flatnonzero(~((entries.data >= 0) & (entries.data < np.inf)))[:1]:
-            raise ValueError(f"matrix[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]}: {ENTRY_RULE}")
-        entries.data, style = checks.finite("matrix", entries.data)
-        return entries, sparse.coo_array((-log_of(entries.data), entries.coords), entries.shape), style
-    entries, style = checks.finite("matrix", matrix)
+            raise ValueError(f"{name}[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]}: {ENTRY_RULE}")
+        entries.data, style = checks.finite(name, entries.data)
+        return entries, style
+    entries, style = checks.finite(name, matrix)
     if entries.ndim != 2 or entries.size == 0:
-        raise ValueError(f"matrix must have rows and columns, not shape {entries.shape}")
-    checks.refuse_where("matrix", entries, entries < 0, ENTRY_RULE)
-    return entries, -log_of(entries), style
+        raise ValueError(f"{name} must have rows and columns, not shape {entries.shape}")
+    checks.refuse_where(name, entries, entries < 0, ENTRY_RULE)
+    return entries, style
 
 
 def scale_matrix(
@@ -79,7 +80,10 @@ def scale_matrix(
     array([[0.3333, 0.6667],
            [0.6667, 0.3333]])
     """
-    entries, costs, style = _read(matrix)
+    entries, style = read_non_negative("matrix", matrix)
+    # The cost whose Gibbs kernel it is, at eps = 1.
+    dense = isinstance(entries, np.ndarray)
+    costs: Any = -log_of(entries) if dense else type(entries)((-log_of(entries.data), entries.coords), entries.shape)
     n, m = entries.shape
     a, a_total, a_style = checks.masses("row_sums", row_sums, (n,))
     b, b_total, b_style = checks.masses("column_sums", column_sums, (m,))
@@ -94,9 +98,10 @@ def scale_matrix(
         (solution,) = solve_entropic(request, control)
 
     coupling = solution.coupling
+    assert isinstance(coupling, EntropicCoupling)
     log_u, log_v = coupling.logs
     balance = (log_v[b > 0].mean() - log_u[a > 0].mean()) / 2
-    if isinstance(entries, np.ndarray):
+    if dense:
         scaled, logs = style.wrap(coupling.dense()), -costs[np.ix_(a > 0, b > 0)]
     else:
         data = style.wrap(np.exp(log_u[entries.row] + log_v[entries.col] - costs.data))

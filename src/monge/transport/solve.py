@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, Style, member_of, merge_styles
+from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
+from monge.exact.bipartite import Start
+from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
+from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
 
@@ -44,7 +47,7 @@ def _moved_mass(mass: Array, most: Array, rounding: float) -> Array:
 
 def _starts(init: Any, geometry: Geometry, shape: checks.Shape, eps: float) -> list[tuple[Array, float]]:
     if isinstance(init, Transport):
-        f, eps = init._gather(lambda solution: solution.f.reshape(init._shapes[ROWS])), init.eps
+        f, eps = init._gather(lambda solution: solution.f.reshape(init._shapes[ROWS])), init.eps or eps
     elif isinstance(init, tuple | list) and len(init) == 2:
         f, _ = checks.finite("init[0]", init[0])
     else:
@@ -53,6 +56,23 @@ def _starts(init: Any, geometry: Geometry, shape: checks.Shape, eps: float) -> l
     if checks.batch_shape(problem=shape, init=f.shape[:-1]) != shape:
         raise ValueError(f"init is a batch of shape {f.shape[:-1]}, but the problem's is {shape}")
     return [(member_of(f, 1, index), eps) for index in np.ndindex(shape)]
+
+
+def _solve_exactly(request: Request, init: Any, narrow: bool, control: Control) -> list[Solution]:
+    indices, solutions = batch_indices(request.batch_shape), []
+    for k, index in enumerate(indices):
+        start = None
+        if request.starts is not None:
+            same = isinstance(init, Transport) and init._shapes == request.geometry.shapes
+            basis = init._solutions[k % len(init._solutions)].basis if same else None
+            start = Start(request.starts[k][0], *basis) if basis else Start(request.starts[k][0])
+        a, b = member_of(request.a, 1, index), member_of(request.b, 1, index)
+        mass = None if request.mass is None else float(member_of(request.mass, 0, index))
+        control.begin(k, 1, len(indices))
+        solutions.append(solve_exact(request.geometry.member(index), a, b, mass, start, narrow))
+        control.n_iter = solutions[-1].n_iter
+        control.tell(solutions[-1].error, 0.0, 1.0)
+    return solutions
 
 
 def solve(
@@ -73,7 +93,8 @@ def solve(
     Args:
         geometry: `Points`, a `Grid`, or a dense or sparse cost matrix.
         a, b: the masses of the source and the target; uniform with total 1 by default. Leading axes are a batch.
-        eps: the weight of the entropy, in the cost's units. `geometry.scale` is the mean cost.
+        eps: the weight of the entropy, in the cost's units; `geometry.scale` is the mean cost. 0 is exact transport,
+            which always runs to the optimum and takes no notice of `tol` and `max_iter`.
         rho: relax the marginals, with penalties rho KL(P1 | a) + rho KL(Pᵀ1 | b). In a pair, `inf` enforces a side.
         mass: move exactly this much, with marginals at most a and b.
         init: an earlier result or its potentials (f, g), to start from.
@@ -103,13 +124,17 @@ def solve(
         moved = _moved_mass(moved, np.minimum(source_totals, target_totals), _rounding(source_style, target_style))
     elif min(penalties) == math.inf and (a is not None or b is not None):
         _check_equal_totals(source_totals, target_totals, source_style, target_style)
-    if eps == 0:
-        raise NotImplementedError("exact transport (eps=0) is not built yet; pass eps, such as 1e-3 * geometry.scale")
-    starts = None if init is None else _starts(init, geometry, shape, eps)
-    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
-        solutions = solve_entropic(
-            Request(geometry, source, target, shape, eps, penalties, moved, starts=starts), control
+    if eps == 0 and min(penalties) < math.inf:
+        raise NotImplementedError(
+            "rho needs a positive eps, such as 1e-3 * geometry.scale; or use mass, which is exact"
         )
+    starts = None if init is None else _starts(init, geometry, shape, eps)
+    request = Request(geometry, source, target, shape, eps, penalties, moved, starts=starts)
+    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
+        if eps == 0:
+            narrow = source_style.narrow or target_style.narrow
+            return Transport(_solve_exactly(request, init, narrow, control), shape, style, math.inf)
+        solutions = solve_entropic(request, control)
     result = Transport(solutions, shape, style, control.tol)
     control.conclude(result, [solution.error for solution in solutions])
     return result

@@ -13,6 +13,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from monge.kernels.cpu.compiler import inlined
+
 # A value that exists only inside compiled code.
 Vector = Any
 
@@ -150,15 +152,24 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 
 
 @compiled_in
-def any_above(typing: Any, left: Any, right: Any) -> Any:
-    """Whether `left > right` in some lane."""
+def lanes_above(typing: Any, left: Any, right: Any) -> Any:
+    """An integer with a bit set for each lane in which `left > right`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = builder.fcmp_ordered(">", *_operands(context, builder, signature, args))
-        bits = ir.IntType(mask.type.count)
-        return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+        return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
-    return types.boolean(left, right), generate
+    return types.int64(left, right), generate
+
+
+@inlined
+def any_above(left: Any, right: Any) -> bool:
+    return lanes_above(left, right) != 0
+
+
+@compiled_in
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 @compiled_in

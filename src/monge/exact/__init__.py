@@ -1,0 +1,1 @@
+"""Exact transport: the one network simplex, and where its arcs come from."""

@@ -1,0 +1,80 @@
+"""`assign`: the cheapest one-to-one matching."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from monge.core.arrays import Array, batch_indices, stack
+from monge.core.errors import NO_PLAN
+from monge.core.memory import require_memory
+from monge.exact.bipartite import Start, ordinary_size
+from monge.exact.solver import solve_exact
+from monge.geometry import Geometry, as_geometry
+from monge.kernels.cpu import matching
+
+# Entries read between pauses.
+SLICE = 50_000_000
+# The auction's bid increment falls by this factor, to this share of the costs' range.
+AUCTION_FACTOR, AUCTION_FINEST = 6.0, 1e-7
+
+
+def _simplex(geometry: Geometry, start: Start | None = None) -> tuple[Array, Array]:
+    n, m = geometry.shape
+    solution = solve_exact(geometry, np.ones(n), np.ones(m), None if n == m else min(n, m), start)
+    rows, columns, _ = next(solution.coupling.entries(np.zeros(n)))
+    return rows, columns
+
+
+def _wide(geometry: Geometry) -> tuple[Array, bool]:
+    """The dense costs with no more rows than columns, and whether that took a transposition."""
+    require_memory(16 * geometry.shape[0] * geometry.shape[1], "this method's dense cost matrix", "Leave method out.")
+    costs, tall = geometry.dense(), geometry.shape[0] > geometry.shape[1]
+    return np.ascontiguousarray(costs.T if tall else costs), tall
+
+
+def _hungarian(geometry: Geometry) -> tuple[Array, Array]:
+    costs, tall = _wide(geometry)
+    n, m = costs.shape
+    f, g, owners, partners, step = np.zeros(n), np.zeros(m), np.full(m, -1), np.full(n, -1), SLICE // costs.size + 1
+    for first in range(0, n, step):
+        if not matching.hungarian(costs, f, g, owners, partners, first, min(first + step, n)):
+            raise ValueError(f"{NO_PLAN}: the pairs that the geometry allows do not match all of the smaller side")
+    return (partners, np.arange(n)) if tall else (np.arange(n), partners)
+
+
+def _auction(geometry: Geometry) -> tuple[Array, Array]:
+    """An auction ends within its last increment of the optimum, so the simplex finishes from its matching."""
+    costs, tall = _wide(geometry)
+    lowest = min(costs.min(), np.finfo(float).max)
+    (n, m), spread = costs.shape, ordinary_size(np.append(geometry.typical_costs(), lowest) - lowest)
+    costs -= lowest
+    g, eps = np.zeros(m), spread
+    while eps > AUCTION_FINEST * spread:
+        owners, waiting, count, eps = np.full(m, -1), np.arange(m), m, eps / AUCTION_FACTOR
+        while count:
+            count = matching.auction(costs, 4 * spread, eps, g, owners, waiting, count, SLICE // m + 1)
+    columns = np.flatnonzero(owners < n)
+    if tall:
+        return _simplex(geometry, Start(g, columns, owners[columns]))
+    return _simplex(geometry, Start((np.minimum(costs, 4 * spread) - g).min(1), owners[columns], columns))
+
+
+_METHODS = {None: _simplex, "simplex": _simplex, "hungarian": _hungarian, "auction": _auction}
+
+
+def assign(geometry: Any, *, method: Literal["simplex", "hungarian", "auction"] | None = None) -> tuple[Any, Any]:
+    """The rows, in order, and the columns of the cheapest matching of all of the smaller side.
+
+    Every method is exact. The Hungarian method and the auction build the dense cost matrix.
+
+    >>> assign([[4, 1, 3], [2, 0, 5]])
+    (array([0, 1]), array([1, 0]))
+    """
+    if method not in _METHODS:
+        raise ValueError(f"method must be None, 'simplex', 'hungarian' or 'auction', not {method!r}")
+    geometry, matchings = as_geometry(geometry, copy=False), []
+    for index in batch_indices(geometry.batch_shape):
+        pairs = np.array(_METHODS[method](geometry.member(index)), np.int64)
+        matchings.append(pairs[:, pairs[0].argsort()])
+    stacked = stack(matchings, geometry.batch_shape)
+    return geometry.style.move(stacked[..., 0, :]), geometry.style.move(stacked[..., 1, :])

@@ -1,0 +1,67 @@
+"""Quantile functions and monotone maps on a line."""
+
+from typing import Any
+
+import numpy as np
+
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
+
+
+def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
+    values, style = checks.finite(name, points)
+    if values.ndim == 0 or values.size == 0:
+        raise ValueError(f"{name} must hold at least one number along its last axis, not shape {values.shape}")
+    weights, _, mass_style = checks.masses(mass_name, masses, values.shape[-1:])
+    return values, weights, merge_styles(style, mass_style)
+
+
+def _steps(values: Array, masses: Array) -> tuple[Array, Array]:
+    """The distinct values that have mass, in order, and the share of the mass up to each."""
+    atoms, which = np.unique(values[masses > 0], return_inverse=True)
+    # Dividing by the largest keeps equal masses whole, so that their sums are exact.
+    cumulative = np.cumsum(np.bincount(which, masses[masses > 0] / masses.max()))
+    return atoms, cumulative / cumulative[-1]
+
+
+def _quantiles(values: Array, masses: Array, levels: Array) -> Array:
+    atoms, shares = _steps(values, masses)
+    return atoms[np.searchsorted(shares, levels * (1 - 1e-15))]
+
+
+def quantile(points: ArrayLike, levels: ArrayLike, masses: ArrayLike | None = None) -> Any:
+    """The smallest point with at least that share of the mass at or under it. Points are (batch..., n).
+
+    >>> quantile([3, 1, 2], [0.25, 0.5, 0.9], [1, 2, 1])
+    array([1., 1., 3.])
+    """
+    values, weights, style = _measure("points", points, "masses", masses)
+    shares, _ = checks.finite("levels", levels)
+    checks.refuse_where("levels", shares, (shares < 0) | (shares > 1), "it must lie between 0 and 1")
+    shape = checks.batch_shape(points=values.shape[:-1], masses=weights.shape[:-1])
+    found = [_quantiles(member_of(values, 1, i), member_of(weights, 1, i), shares) for i in batch_indices(shape)]
+    return style.wrap(stack(found, shape))
+
+
+def monotone_map(
+    x: ArrayLike, y: ArrayLike, a: ArrayLike | None = None, b: ArrayLike | None = None, *, at: ArrayLike | None = None
+) -> Any:
+    """Histogram equalisation: send each value of x, or of `at`, to the point of y that has the same rank.
+
+    Equal values stay equal, and take the middle of their ranks. x is (batch..., n) and y is (batch..., m).
+
+    >>> monotone_map([30, 10, 20], [5, 7, 6])
+    array([7., 5., 6.])
+    """
+    source, source_masses, source_style = _measure("x", x, "a", a)
+    target, target_masses, target_style = _measure("y", y, "b", b)
+    places = source if at is None else _measure("at", at, "at", None)[0]
+    arrays = {"x": source, "a": source_masses, "y": target, "b": target_masses, "at": places}
+    shape, mapped = checks.batch_shape(**{name: array.shape[:-1] for name, array in arrays.items()}), []
+    for index in batch_indices(shape):
+        xs, weights, ys, others, wanted = (member_of(array, 1, index) for array in arrays.values())
+        atoms, shares = _steps(xs, weights)
+        shares = np.concatenate([[0], shares])
+        ranks = (shares[np.searchsorted(atoms, wanted)] + shares[np.searchsorted(atoms, wanted, "right")]) / 2
+        mapped.append(_quantiles(ys, others, ranks))
+    return merge_styles(source_style, target_style).wrap(stack(mapped, shape))
