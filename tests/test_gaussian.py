@@ -17,7 +17,7 @@ def test_the_distance_is_bures(random):
     (x, y), first, second = random.normal(size=(2, 4)), covariance(random, 4), covariance(random, 4)
     expected = np.square(x - y).sum() + np.trace(first + second - 2 * sqrtm(sqrtm(first) @ second @ sqrtm(first)))
     assert gaussian.distance(x, [first, second], y, second) ** 2 == approx([expected, np.square(x - y).sum()])
-    assert gaussian.distance([0, 0], np.diag([1, 1e-20]), [0, 0], np.diag([1, 9e-20])) == approx(2e-10, abs=0)
+    assert gaussian.distance([0, 0], np.diag([1, 1e-20]), [0, 0], np.diag([1, 9e-20])) == approx(2e-10, rel=1e-9, abs=0)
 
 
 def test_singular_covariances(random):

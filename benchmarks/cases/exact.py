@@ -140,6 +140,16 @@ def our_flow(given, effort):
     return lambda: monge.solve(monge.Graph(given[0], p=1), *given[1:]).value
 
 
+def lipschitz_bound(given):
+    """The lower bound that monge's potential proves, once it is confirmed to be 1-Lipschitz."""
+    import monge
+
+    lengths, a, b = given
+    f = monge.solve(monge.Graph(lengths, p=1), a, b).f
+    assert (np.abs(f[lengths.row] - f[lengths.col]) <= lengths.data).all()
+    return f @ (a - b)
+
+
 def or_tools(given, effort):
     from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
@@ -195,8 +205,8 @@ CASES = [
         grid_graph,
         relative_error,
         Contender("monge", our_flow),
-        [Contender("OR-Tools", or_tools)],
-        lambda given: or_tools(given, None)(),
+        [Contender("OR-Tools", or_tools, compiles=False)],
+        lipschitz_bound,
         GOAL,
         2,
     ),

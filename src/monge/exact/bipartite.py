@@ -11,10 +11,12 @@ from monge.exact.units import Units, to_units
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 from monge.kernels.cpu import simplex
 
-# Arcs taken for each row and each column: at the start, and at each pricing.
-CANDIDATES, ADDED = 8, 4
-# Bins merged into one on the next coarser level, and the fewest bins that are worth a coarser level.
-MERGED, COARSEST = 4, 300
+# Arcs taken for each row and each column: beside a split plan, at any other start, and at each pricing.
+BESIDE_PLAN, CANDIDATES, ADDED = 4, 8, 4
+# Bins for each one in a sample.
+SAMPLED = 4
+# The fewest bins that are worth a coarser level.
+COARSEST = 300
 # A pair improves the plan if its reduced cost is below this share of the potentials' size.
 ROUNDING = 4e-16
 # The toll grows by this factor. Mass within rounding may stay stranded once it has grown `TOLERANT` times.
@@ -23,6 +25,7 @@ TOLL_GROWTH, TOLERANT = 16.0, 256.0
 BAN_GAP = 1e4
 
 _NO_INDICES = np.empty(0, np.int32)
+_NO_ARCS = _NO_INDICES, _NO_INDICES, np.empty(0)
 
 
 class InfeasibleError(ValueError):
@@ -44,7 +47,7 @@ def _joined(*lists: Entries) -> Entries:
 
 def ordinary_size(costs: Array) -> float:
     """The size of the costs under the first wide gap. Too low an answer costs only time."""
-    ranked = np.sort(np.abs(costs))
+    ranked = np.sort(np.abs(np.append(costs[costs < np.inf], 0)))
     gaps = np.flatnonzero(ranked[1:] > BAN_GAP * np.where(ranked[:-1] > 0, ranked[:-1], 1))
     return float(ranked[gaps[0] if len(gaps) else -1]) or 1.0
 
@@ -63,6 +66,9 @@ class Bipartite:
         self.supply = np.concatenate([units.a, -units.b, spare] if self.partial else [units.a, -units.b])
         self.pivots = 0
 
+    def _merged_lists(self, *lists: Entries) -> Entries:
+        return simplex.by_tail(len(self.supply), *_joined(*lists))
+
     def _spare_arcs(self) -> list[Entries]:
         if not self.partial:
             return []
@@ -74,30 +80,49 @@ class Bipartite:
         minima, (own, other, costs) = self.geometry.cheapest(side, potential, count, below)
         return minima, (own, other + self.n, costs) if side == ROWS else (other, own + self.n, costs)
 
-    def _with_costs(self, tails: Array, heads: Array) -> Entries:
+    def _costs(self, tails: Array, heads: Array) -> Array:
         real, costs = np.maximum(tails, heads) < self.n + self.m, np.zeros(len(tails))
         costs[real] = self.geometry.pair_costs(tails[real], heads[real] - self.n)
-        allowed = costs < np.inf
-        return tails[allowed], heads[allowed], costs[allowed]
+        return costs
 
-    def _from_merged(self) -> tuple[Array, tuple[Array, Array], Array] | None:
+    def _from_merged(self) -> tuple[Array, Entries, Array] | None:
         """Solve with neighbours merged, and split that plan. Also return the potentials of the spare nodes."""
-        sizes = MERGED if self.n > COARSEST // 4 else 1, MERGED if self.m > COARSEST // 4 else 1
+        sizes = 2 if self.n > COARSEST // 4 else 1, 2 if self.m > COARSEST // 4 else 1
         merged = self.geometry.merged(self.units.a, self.units.b, sizes)
         if merged is None:
             return None
         firsts = np.arange(0, self.n, sizes[ROWS]), np.arange(0, self.m, sizes[COLUMNS])
         masses = np.add.reduceat(self.units.a, firsts[ROWS]), np.add.reduceat(self.units.b, firsts[COLUMNS])
         coarse = Bipartite(merged[0], Units(*masses, *self.units[2:]), self.dust)
-        coarse.solve(None, certify=False)
-        self.pivots, spare = coarse.pivots, self.n + self.m + np.arange(2)
-        children = np.concatenate([firsts[ROWS], self.n + firsts[COLUMNS], spare])
-        arcs = simplex.split_flows(*coarse.simplex.basis()[:3], children, np.abs(self.supply))
+        coarse.solve(None)
+        self.pivots, spare = coarse.pivots, np.arange(self.n + self.m, len(self.supply))
+        lasts = [
+            np.minimum(first + size, n) - 1 for first, size, n in zip(firsts, sizes, (self.n, self.m), strict=True)
+        ]
+        children = np.array([np.concatenate([rows, self.n + columns, spare]) for rows, columns in (firsts, lasts)])
+        arcs = self._split(*coarse.simplex.basis()[:3], children.astype(np.int32))
         return merged[1].cheapest(ROWS, coarse.g, 1)[0], arcs, coarse.simplex.potential[coarse.n + coarse.m :]
+
+    def _split(self, tails: Array, heads: Array, flows: Array, children: Array) -> Entries:
+        """A feasible forest from a coarse one, whose nodes each have a first and a last child.
+
+        A first child takes the flows that it is nearest to, and each flow then takes the cheaper diagonal.
+        """
+        fine_tails, fine_heads = children[[0, 0, 1, 1]][:, tails], children[[0, 1, 0, 1]][:, heads]
+        costs, room = (
+            self._costs(fine_tails.ravel(), fine_heads.ravel()).reshape(4, -1),
+            np.abs(self.supply)[children[0]],
+        )
+        sent = simplex.first_shares(tails, np.argsort(costs[0] + costs[1] - costs[2] - costs[3]), flows, room)
+        taken = simplex.first_shares(heads, np.argsort(costs[0] - costs[1] + costs[2] - costs[3]), flows, room)
+        straight = costs[0] + costs[3] <= costs[1] + costs[2]
+        corner = np.where(straight, np.minimum(sent, taken), np.maximum(sent + taken - flows, 0))
+        used = np.array([corner, sent - corner, taken - corner, flows - sent - taken + corner]) > 0
+        return fine_tails[used], fine_heads[used], costs[used]
 
     def _from_sample(self) -> Array:
         """Row potentials from a problem on every few bins, where there are no neighbours to merge."""
-        rows, columns = np.arange(0, self.n, MERGED), np.arange(0, self.m, MERGED)
+        rows, columns = np.arange(0, self.n, SAMPLED), np.arange(0, self.m, SAMPLED)
         a, b = (
             masses[some] * (masses.sum() / masses[some].sum())
             for masses, some in zip(self.units[:2], (rows, columns), strict=True)
@@ -107,18 +132,27 @@ class Bipartite:
             np.maximum(a, 1e-9 * a.max()), np.maximum(b, 1e-9 * b.max()), self.units.moved if self.partial else None
         )
         coarse = Bipartite(across.take(rows, None), units, self.dust)
-        coarse.solve(None, certify=False)
+        coarse.solve(None)
         self.pivots = coarse.pivots
         return across.cheapest(ROWS, coarse.g, 1)[0]
 
+    def _plant_whole(self) -> Entries:
+        """Set up a cold basis for a problem so small that every pair can be a candidate."""
+        costs = self.geometry.dense()
+        self.first_toll = ordinary_size(costs.reshape(-1)[:: self.m // 3 * 2 + 1])
+        arcs, guess = simplex.all_arcs(costs, 4 * self.first_toll, len(self.supply))
+        self.simplex = Simplex(self.supply, _NO_ARCS, guess, self.first_toll)
+        return _joined(arcs, *self._spare_arcs()) if self.partial else arcs
+
     def _plant(self, start: Start | None) -> Entries:
         """Set up the first basis, and return the first candidates."""
-        geometry, spare, pairs, toll, reach = self.geometry, None, (_NO_INDICES, _NO_INDICES), 0.0, np.inf
+        geometry, spare, first, toll, reach = self.geometry, None, _NO_ARCS, 0.0, np.inf
         if start is None and self.n + self.m > COARSEST and (merged := self._from_merged()):
-            f, pairs, spare = merged
+            f, first, spare = merged
         else:
             if start is not None:
-                f, pairs = start.f, (start.rows, start.columns + self.n)
+                f, costs = start.f, geometry.pair_costs(start.rows, start.columns)
+                first = start.rows[costs < np.inf], start.columns[costs < np.inf] + self.n, costs[costs < np.inf]
             elif min(self.n, self.m) > 2 * COARSEST and not geometry.may_forbid:
                 f = self._from_sample()
             else:
@@ -129,15 +163,15 @@ class Bipartite:
             f = np.minimum(f, reach := 4 * toll)
         if spare is not None and self.partial:
             f = np.minimum(f, spare[1])
-        g, by_column = self._cheapest(COLUMNS, f, CANDIDATES)
+        count = CANDIDATES if toll else BESIDE_PLAN
+        g, by_column = self._cheapest(COLUMNS, f, count)
         g = np.minimum(g, reach)
         spare = np.array([-g.max(), f.max()])[: 2 * self.partial] if spare is None else spare
         g = np.minimum(g, -spare[0]) if self.partial else g
-        by_row = self._cheapest(ROWS, g, CANDIDATES)[1]
-        first = self._with_costs(*pairs) if len(pairs[0]) else (_NO_INDICES, _NO_INDICES, np.empty(0))
+        by_row = self._cheapest(ROWS, g, count)[1]
         self.first_toll = toll
         self.simplex = Simplex(self.supply, first, np.concatenate([f, -g, spare]), self.first_toll)
-        return _joined(by_row, by_column, first, *self._spare_arcs())
+        return self._merged_lists(by_row, by_column, first, *self._spare_arcs())
 
     @cached_property
     def _largest_cost(self) -> float:
@@ -155,14 +189,15 @@ class Bipartite:
         self.simplex.raise_toll(TOLL_GROWTH * toll)
         return False
 
-    def solve(self, start: Start | None, certify: bool = True) -> None:
+    def solve(self, start: Start | None) -> None:
         """Pivot on the candidates, and add the pairs that would improve the plan until there are none.
 
-        Afterwards `f` and `g` are feasible for all pairs. Without `certify`, a last few improvements may be left.
+        Afterwards `f` and `g` are feasible for all pairs.
         """
-        arcs, priced = self._plant(start), False
+        whole = start is None and self.n + self.m <= COARSEST
+        arcs, priced = self._plant_whole() if whole else self._plant(start), False
         while True:
-            pivots = self.simplex.optimise(arcs := simplex.by_tail(len(self.supply), *arcs))
+            pivots = self.simplex.optimise(arcs)
             if priced and pivots == 0:
                 if self._settled():
                     break
@@ -174,9 +209,9 @@ class Bipartite:
             self.g, by_column = self._cheapest(COLUMNS, self.f, ADDED, g - slack)
             self.g, priced = np.minimum(self.g, g), True
             if len(by_column[0]) > self.m // 16:
-                arcs = _joined(arcs, by_column, self._cheapest(ROWS, g, ADDED, self.f - slack)[1])
-            elif len(by_column[0]) and (certify or self.first_toll):
-                arcs = _joined(arcs, by_column)
+                arcs = self._merged_lists(arcs, by_column, self._cheapest(ROWS, g, ADDED, self.f - slack)[1])
+            elif len(by_column[0]):
+                arcs = self._merged_lists(arcs, by_column)
             elif self._settled():
                 break
             else:

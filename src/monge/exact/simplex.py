@@ -8,7 +8,10 @@ from monge.kernels.cpu import simplex
 
 # Steps of work between pauses: about a twentieth of a second.
 SLICE = 20_000_000
-GROUP, QUOTA, KEEP = 12, 0.1, 1.0
+# The most proposals in a batch of pivots, for each node.
+QUOTA = 0.04
+# The most proposals in a pass over the arcs, for each node. Near the optimum, many would mend the same flaw.
+FROM_FEASIBLE, FROM_ROOT = 0.15, 0.6
 
 
 class Simplex:
@@ -29,10 +32,12 @@ class Simplex:
     def optimise(self, arcs: Entries) -> int:
         """Make the basis optimal for these arcs and its own, and return the number of pivots."""
         before, cursor, optimal = self.pivots, 0, False
+        group, quota = (
+            int(len(arcs[2]) / ((FROM_ROOT if self.toll else FROM_FEASIBLE) * self.root)) + 1,
+            int(QUOTA * self.root) + 32,
+        )
         while not optimal:
-            pivots, cursor, optimal = simplex.improve(
-                self.tree, *arcs, cursor, SLICE, GROUP, int(QUOTA * self.root) + 16, KEEP
-            )
+            pivots, cursor, optimal = simplex.improve(self.tree, *arcs, cursor, SLICE, group, quota)
             self.pivots += pivots
         return self.pivots - before
 

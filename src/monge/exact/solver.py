@@ -43,7 +43,7 @@ def _on_a_line(x: Array, y: Array, p: float, units: Units) -> _Found:
     rows, columns, flows, costs, *ranked = line.staircase(x[by_x], units.a[by_x], y[by_y], units.b[by_y], p)
     f, g = np.empty(len(x)), np.empty(len(y))
     f[by_x], g[by_y] = ranked
-    return _Found((by_x[rows], by_y[columns], flows), costs @ flows, f, g)
+    return _Found((by_x[rows], by_y[columns], flows), float(costs @ flows), f, g)
 
 
 def _along_edges(edges: Entries, units: Units, dust: float) -> _Found:
@@ -51,7 +51,9 @@ def _along_edges(edges: Entries, units: Units, dust: float) -> _Found:
     if network.stranded() > dust * units.moved:
         raise _refuse(network.stranded() / units.moved)
     tails, heads, flows, lengths = network.basis()
-    return _Found(plan, lengths @ flows, network.potential, -network.potential, network.pivots, (tails, heads, flows))
+    return _Found(
+        plan, float(lengths @ flows), network.potential, -network.potential, network.pivots, (tails, heads, flows)
+    )
 
 
 def _extended(geometry: Geometry, side: int, known: Array, values: Array, other: Array, cap: float) -> Array:
@@ -93,7 +95,7 @@ def _by_simplex(geometry: Geometry, units: Units, start: Start | None, dust: flo
     g[columns] = level.g
     f = _extended(geometry, ROWS, rows, level.f, g, caps[ROWS])
     g = _extended(geometry, COLUMNS, columns, level.g, f, caps[COLUMNS])
-    return _Found((rows[tails], columns[heads - level.n], flows), costs @ flows, f, g, level.pivots)
+    return _Found((rows[tails], columns[heads - level.n], flows), float(costs @ flows), f, g, level.pivots)
 
 
 def solve_exact(

@@ -13,7 +13,7 @@ __all__ = ["Geometry", "Graph", "Grid", "Points", "as_geometry"]
 
 
 def as_geometry(geometry: Any, copy: bool = True) -> Geometry:
-    """The geometry itself, or the one that a cost matrix stands for. A result that reads the costs later needs `copy`."""
+    """The geometry itself, or that of a cost matrix. A result that reads the costs later needs `copy`."""
     if isinstance(geometry, Geometry):
         return geometry
     sparse = sys.modules.get("scipy.sparse")

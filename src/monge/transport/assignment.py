@@ -12,6 +12,8 @@ from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
 from monge.kernels.cpu import matching
 
+# Up to this many pairs, the Hungarian method is the faster.
+SMALL = 400**2
 # Entries read between pauses.
 SLICE = 50_000_000
 # The auction's bid increment falls by this factor, to this share of the costs' range.
@@ -36,6 +38,8 @@ def _hungarian(geometry: Geometry) -> tuple[Array, Array]:
     costs, tall = _wide(geometry)
     n, m = costs.shape
     f, g, owners, partners, step = np.zeros(n), np.zeros(m), np.full(m, -1), np.full(n, -1), SLICE // costs.size + 1
+    if n == m:
+        matching.reduce_columns(costs, f, g, owners, partners)
     for first in range(0, n, step):
         if not matching.hungarian(costs, f, g, owners, partners, first, min(first + step, n)):
             raise ValueError(f"{NO_PLAN}: the pairs that the geometry allows do not match all of the smaller side")
@@ -59,13 +63,19 @@ def _auction(geometry: Geometry) -> tuple[Array, Array]:
     return _simplex(geometry, Start((np.minimum(costs, 4 * spread) - g).min(1), owners[columns], columns))
 
 
-_METHODS = {None: _simplex, "simplex": _simplex, "hungarian": _hungarian, "auction": _auction}
+def _by_size(geometry: Geometry) -> tuple[Array, Array]:
+    small = geometry.shape[0] * geometry.shape[1] <= SMALL and not geometry.convex_line()
+    return _hungarian(geometry) if small else _simplex(geometry)
+
+
+_METHODS = {None: _by_size, "simplex": _simplex, "hungarian": _hungarian, "auction": _auction}
 
 
 def assign(geometry: Any, *, method: Literal["simplex", "hungarian", "auction"] | None = None) -> tuple[Any, Any]:
     """The rows, in order, and the columns of the cheapest matching of all of the smaller side.
 
-    Every method is exact. The Hungarian method and the auction build the dense cost matrix.
+    Every method is exact. By default small problems take the Hungarian method, and others the simplex.
+    The Hungarian method and the auction build the dense cost matrix.
 
     >>> assign([[4, 1, 3], [2, 0, 5]])
     (array([0, 1]), array([1, 0]))

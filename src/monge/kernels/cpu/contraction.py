@@ -30,7 +30,7 @@ def contract(
 ) -> tuple[tuple[Array, Array, Array], Array]:
     """The edges between coarse nodes, and an original edge for each.
 
-    A coarse length is the mean distance across, which adds half of each pair's own length unless both its nodes join in.
+    A coarse length is the mean distance across. A lone edge adds half of each pair's own length.
     """
     own, ends = np.zeros(count), (parents[left], parents[right])
     for edge in inner:

@@ -26,9 +26,11 @@ def _complete(x: Array, y: Array, x_norms: Array, y_norms: Array, products: Arra
 
 
 def squared_distances(x: Array, y: Array) -> Array:
-    centre = x.mean(0)
-    near_x, near_y = x - centre, y - centre
+    # Centring takes as long as a small product, so it is kept for points far from the origin.
+    few = min(8, len(x), len(y))
+    far = np.square(x[:few]).sum() > 30 * np.square(x[:few] - y[-few:]).sum()
+    near_x, near_y = (x - (centre := x.mean(0)), y - centre) if far else (x, y)
     products = near_x @ near_y.T
-    norms = np.einsum("ij,ij->i", near_x, near_x), np.einsum("ij,ij->i", near_y, near_y)
+    norms = np.vecdot(near_x, near_x), np.vecdot(near_y, near_y)
     pool.run(_complete, len(x), products.size, x, y, *norms, products)
     return products

@@ -2,45 +2,94 @@
 
 import numpy as np
 
-from monge.kernels.cpu.compiler import kernel
+from monge.kernels.cpu.compiler import inlined, kernel
+from monge.kernels.cpu.simd import highest_lane, lanes_above, load, maximum, splat, store
 from monge.kernels.cpu.tiles import Array, largest
+
+LANES = 8
+
+
+@kernel
+def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Array) -> None:
+    """A start for a square matrix: a column's potential is its least cost, and rows take their best if it is free."""
+    n = len(g)
+    g[:] = np.inf
+    for i in range(n):
+        for j in range(n):
+            g[j] = costs[i, j] if costs[i, j] < g[j] else g[j]
+    for j in range(n):
+        g[j] = g[j] if g[j] < np.inf else 0.0
+    gains = np.empty(n)
+    for i in range(n):
+        for j in range(n):
+            gains[j] = g[j] - costs[i, j]
+        top = largest(gains, n)
+        column = _best_place(gains, top, owners)
+        if top > -np.inf and owners[column] < 0:
+            f[i], owners[column], partners[i] = -top, i, column
+
+
+@inlined
+def _best_place(values: Array, top: float, owners: Array) -> int:
+    """Where the largest value is, at a free column if one ties."""
+    under, whole, place = np.nextafter(top, -np.inf), len(values) // LANES * LANES, 0
+    for at in range(0, len(values), LANES):
+        if at == whole or lanes_above(load(values, at, LANES), under):
+            for j in range(at, min(at + LANES, len(values))):
+                if values[j] == top:
+                    place = j
+                    if owners[j] < 0:
+                        return j
+    return place
+
+
+@inlined
+def _relax(line: Array, offset: float, closed: Array, nearness: Array) -> float:
+    """Offer every open column a path through one more row, and return the best nearness."""
+    whole, tops, top = len(line) // LANES * LANES, splat(-np.inf, line, LANES), -np.inf
+    for at in range(0, whole, LANES):
+        best = maximum(load(closed, at, LANES) - load(line, at, LANES) + offset, load(nearness, at, LANES))
+        store(nearness, at, best)
+        tops = maximum(best, tops)
+    for j in range(whole, len(line)):
+        nearness[j] = max(nearness[j], closed[j] - line[j] + offset)
+        top = max(top, nearness[j])
+    return max(top, highest_lane(tops))
 
 
 @kernel
 def hungarian(costs: Array, f: Array, g: Array, owners: Array, partners: Array, start: int, stop: int) -> bool:
     """Match the given rows by shortest augmenting paths under the potentials. False if some row has no path."""
     m = costs.shape[1]
-    nearness, closed, before = np.empty(m), np.empty(m), np.empty(m, np.int64)
-    visited, distances = np.empty(m, np.int64), np.empty(m)
+    nearness, closed, distances = np.empty(m), np.empty(m), np.empty(m + 1)
+    rows, columns = np.empty(m + 1, np.int64), np.empty(m, np.int64)
     for free in range(start, stop):
-        # Distances are negated, to suit `largest`. A closed column has the potential -inf, so it never opens again.
+        if partners[free] >= 0:
+            continue
+        # Nearness is the negated distance. A closed column has the potential -inf, so it never opens again.
         for j in range(m):
             nearness[j], closed[j] = -np.inf, g[j]
-        row, reached, count = free, 0.0, 0
-        while row >= 0:
-            line, offset = costs[row], f[row] - reached
-            for j in range(m):
-                through = closed[j] - line[j] + offset
-                before[j] = row if through > nearness[j] else before[j]
-                nearness[j] = through if through > nearness[j] else nearness[j]
-            top, column = largest(nearness, m), -1
+        rows[0], distances[0], count = free, 0.0, 0
+        while rows[count] >= 0:
+            top = _relax(costs[rows[count]], f[rows[count]] - distances[count], closed, nearness)
             if top == -np.inf:
                 return False
-            for j in range(m):
-                if nearness[j] == top:
-                    column = j
-                    if owners[j] < 0:
-                        break
-            reached, nearness[column], closed[column] = -top, -np.inf, -np.inf
-            visited[count], distances[count], count, row = column, reached, count + 1, owners[column]
-        f[free] += reached
-        for k in range(count - 1):
-            g[visited[k]] -= reached - distances[k]
-            f[owners[visited[k]]] += reached - distances[k]
-        column = visited[count - 1]
-        while row != free:
-            row = owners[column] = before[column]
-            partners[row], column = column, partners[row]
+            column = columns[count] = _best_place(nearness, top, owners)
+            nearness[column] = closed[column] = -np.inf
+            count += 1
+            rows[count], distances[count] = owners[column], -top
+        # Walk back. The row before each column is found again here, which spares the search from tracking it.
+        step = count
+        while step:
+            column, shortest = columns[step - 1], np.inf
+            for k in range(step):
+                through = distances[k] + costs[rows[k], column] - f[rows[k]]
+                if through < shortest:
+                    step, shortest = k, through
+            owners[column], partners[rows[step]] = rows[step], column
+        for k in range(count):
+            f[rows[k]] += distances[count] - distances[k]
+            g[columns[k]] -= distances[count] - distances[k + 1]
     return True
 
 

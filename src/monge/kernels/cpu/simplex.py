@@ -149,40 +149,37 @@ def _pivot(tree: Tree, tail: int, head: int, cost: float, marks: Array, stamp: i
 
 @kernel
 def improve(
-    tree: Tree, tails: Array, heads: Array, costs: Array, cursor: int, budget: int, group: int, quota: int, keep: float
+    tree: Tree, tails: Array, heads: Array, costs: Array, cursor: int, budget: int, group: int, quota: int
 ) -> tuple[int, int, bool]:
     """Pivot until no listed arc improves the basis, or for about `budget` steps of work.
+
+    Each `group` of consecutive arcs proposes its best, and a batch is `quota` proposals. Preferring the steepest
+    proposals, or the shortest cycles, is slower.
 
     Return the pivots made, the place in the list to go on from, and whether the basis is optimal for the list.
     The potentials are then current.
     """
     nodes, count, potential = len(tree.parent), len(costs), tree.potential
     marks, paths, spare = np.zeros(nodes, np.int64), np.empty((2, nodes), np.uint32), np.empty(nodes, np.int32)
-    proposed, excesses = np.empty(quota, np.int64), np.empty(quota)
-    stamp, pivots, idle = 1, 0, 0
+    proposed, stamp, pivots, idle = np.empty(quota, np.int64), 1, 0, 0
     while budget > 0:
         _refresh(tree, marks, stamp, paths[0], spare)
         if idle >= count:
             return pivots, cursor, True
-        stamp, found, scanned, total = stamp + 1, 0, 0, 0.0
+        stamp, found, scanned = stamp + 1, 0, 0
         while found < quota and scanned < count:
             last, best, lowest = min(cursor + group, count), np.uint64(0), 0.0
-            for arc in range(np.uint64(cursor), np.uint64(last)):
+            for at in range(cursor, last):
+                arc = np.uint64(at)
                 reduced = costs[arc] - potential[np.uint32(tails[arc])] + potential[np.uint32(heads[arc])]
                 best, lowest = (arc, reduced) if reduced < lowest else (best, lowest)
             if lowest < -ROUNDING * (abs(potential[tails[best]]) + abs(potential[heads[best]])):
-                proposed[found], excesses[found], total = best, lowest, total + lowest
-                found += 1
+                proposed[found], found = best, found + 1
             scanned, cursor = scanned + last - cursor, last if last < count else 0
         before, budget = pivots, budget - nodes - scanned
-        # The worst arcs go first. The rest are tried only if those change nothing, as they would be stale by then.
-        bar = keep * total / max(found, 1)
-        for worst in (True, False):
-            for k in range(found if pivots == before else 0):
-                if (excesses[k] <= bar) == worst:
-                    arc = proposed[k]
-                    steps, entered = _pivot(tree, tails[arc], heads[arc], costs[arc], marks, stamp, paths)
-                    stamp, budget, pivots = stamp + 2 * steps + 2, budget - 4 * steps, pivots + entered
+        for pick in proposed[:found]:
+            steps, entered = _pivot(tree, tails[pick], heads[pick], costs[pick], marks, stamp, paths)
+            stamp, budget, pivots = stamp + 2 * steps + 2, budget - 4 * steps, pivots + entered
         idle = 0 if pivots > before else idle + scanned
         budget = max(budget, 1) if pivots == before else budget
     return pivots, cursor, False
@@ -201,32 +198,21 @@ def by_tail(nodes: int, tails: Array, heads: Array, costs: Array) -> tuple[Array
         starts[tails[arc]] += 1
     new_tails, new_heads, new_costs, used = np.empty_like(tails), np.empty_like(heads), np.empty_like(costs), 0
     seen[:] = -1
-    for arc in ranked:
-        new_tails[used], new_heads[used], new_costs[used] = tails[arc], heads[arc], costs[arc]
-        used += seen[heads[arc]] != tails[arc]
-        seen[heads[arc]] = tails[arc]
+    for at in ranked:
+        new_tails[used], new_heads[used], new_costs[used] = tails[at], heads[at], costs[at]
+        used += seen[heads[at]] != tails[at]
+        seen[heads[at]] = tails[at]
     return new_tails[:used], new_heads[:used], new_costs[:used]
 
 
 @kernel
-def split_flows(tails: Array, heads: Array, flows: Array, firsts: Array, masses: Array) -> tuple[Array, Array]:
-    """Share coarse flows among children by the north-west corner rule, and return the arcs used.
-
-    Coarse node k has the children from `firsts[k]` on. Both `firsts` and `masses` are used up.
-    """
-    new_tails, new_heads = np.empty(len(masses) + len(flows), np.int32), np.empty(len(masses) + len(flows), np.int32)
-    used = 0
-    for arc in range(len(flows)):
-        left = flows[arc]
-        while left:
-            source, target = firsts[tails[arc]], firsts[heads[arc]]
-            moved = min(left, masses[source], masses[target])
-            new_tails[used], new_heads[used], used, left = source, target, used + 1, left - moved
-            masses[source] -= moved
-            masses[target] -= moved
-            firsts[tails[arc]] += masses[source] == 0
-            firsts[heads[arc]] += masses[target] == 0
-    return new_tails[:used], new_heads[:used]
+def first_shares(owners: Array, order: Array, flows: Array, room: Array) -> Array:
+    """How much of each flow its owner's first child takes, if the flows fill that child's `room` in the given order."""
+    shares = np.empty_like(flows)
+    for arc in order:
+        shares[arc] = min(flows[arc], room[owners[arc]])
+        room[owners[arc]] -= shares[arc]
+    return shares
 
 
 @kernel
@@ -274,3 +260,18 @@ def tree_arcs(tree: Tree) -> tuple[Array, Array, Array, Array]:
         flows[used], costs[used] = abs(tree.flow[node]), tree.rise[node] if up else -tree.rise[node]
         used += above != root
     return tails[:used], heads[:used], flows[:used], costs[:used]
+
+
+@kernel
+def all_arcs(costs: Array, reach: float, nodes: int) -> tuple[tuple[Array, Array, Array], Array]:
+    """The allowed pairs of a matrix as arcs, and potentials from its row and column minima, at most `reach` in size."""
+    (n, m), used, guess = costs.shape, 0, np.zeros(nodes)
+    tails, heads, prices = np.empty(n * m, np.int32), np.empty(n * m, np.int32), np.empty(n * m)
+    guess[n : n + m] = -reach
+    for i in range(n):
+        guess[i] = max(-reach, min(reach, costs[i].min()))
+        for j in range(m):
+            guess[n + j] = min(reach, max(guess[n + j], guess[i] - costs[i, j]))
+            tails[used], heads[used], prices[used] = i, n + j, costs[i, j]
+            used += costs[i, j] < np.inf
+    return (tails[:used], heads[:used], prices[:used]), guess
