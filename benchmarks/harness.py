@@ -159,6 +159,7 @@ def measure(case, contender, reference, goal, cap=math.inf):
     try:
         if receiver.poll(None if cap == math.inf else SET_UP + 10 * cap):
             outcome = receiver.recv()
+            process.join(30)  # KeOps writes its cache on the way out
     except EOFError:
         process.join()
         if process.exitcode:

@@ -120,6 +120,17 @@ def test_rounding_in_the_masses_does_not_cross_a_ban(ban):
     assert monge.solve(cost, [0.1, 0.2, 0.7], [0.3, 0.7]).value == approx(2.6, rel=1e-13)
 
 
+@pytest.mark.parametrize("n", [20, 900])
+def test_a_feather_far_away_is_still_carried(random, n):
+    x, a = np.append(random.random((n, 2)), [[1e8, 0]], 0), np.append(np.ones(n), n * 2.0**-50)
+    assert monge.wasserstein(monge.Points(x, x[:n]), a) ** 2 == approx(1e16 * 2.0**-50, rel=1e-3)
+
+
+def test_costs_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="overflow"):
+        monge.solve(monge.Points([[0, 0], [1e200, 0]], [[1, 1]]))
+
+
 def test_a_ban_that_cannot_be_avoided_is_paid():
     assert monge.solve([[1, 1e20], [2, 1e20]]).value == approx(5e19)
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from monge.core import pool
+
 Array = NDArray[Any]
 # A list, or a NumPy, pandas, torch or JAX array.
 ArrayLike = Any
@@ -70,6 +72,12 @@ def merge_styles(*styles: Style) -> Style:
     return merged
 
 
+def _copy_in_slices(array: Array) -> Array:
+    source, target = array.reshape(-1), np.empty(array.size)
+    pool.run(lambda start, stop: np.copyto(target[start:stop], source[start:stop], "unsafe"), array.size, array.size)
+    return target.reshape(array.shape)
+
+
 def to_numpy(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array, Style]:
     """A C-ordered float64 array, and the style that it came in. Without `copy` it may be the caller's own memory."""
     plain, style = _unwrap(name, values)
@@ -77,7 +85,10 @@ def to_numpy(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array
         array = np.asarray(plain)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        floats = np.array(array, np.float64, order="C", copy=copy or not array.flags.writeable or None)
+        if copy and array.size > pool.WORTH_SHARING and array.flags.c_contiguous:
+            floats = _copy_in_slices(array)
+        else:
+            floats = np.array(array, np.float64, order="C", copy=copy or not array.flags.writeable or None)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
     return floats, Style(style.library, style.device, array.dtype.itemsize if array.dtype.kind == "f" else 8)

@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from monge.entropic.problem import Problem
-from monge.geometry.protocol import Coarsening, Geometry
+from monge.geometry.protocol import Coarsening
+from monge.kernels.cpu.marginals import mean_excess
 
 FACTOR = 4.0
 # The first stage has an eps of at least this share of the costs' spread.
@@ -23,18 +24,11 @@ class Stage(NamedTuple):
     depth: int  # of its level; 0 is the problem as posed
 
 
-def cost_spread(geometry: Geometry, eps: float) -> float:
-    costs = geometry.typical_costs()
-    lowest = costs.min()
-    costs = costs[costs <= lowest + BAN * eps]
-    return float(costs.sum() / len(costs) - lowest)
-
-
 def plan_stages(problem: Problem, eps: float, hottest: float | None) -> tuple[list[Level], list[Stage]]:
     """Stages from about `hottest` down to `eps`. None starts cold, from coarse levels and the scale of the costs."""
     cold = hottest is None
     if hottest is None:
-        hottest = FIRST_SHARE * cost_spread(problem.geometry, eps) if problem.anneals else eps
+        hottest = FIRST_SHARE * mean_excess(problem.geometry.typical_costs(), BAN * eps) if problem.anneals else eps
     ladder = [eps * FACTOR**k for k in range(math.ceil(math.log(max(hottest / eps, 1), FACTOR) - 1e-9), -1, -1)]
     levels, resolutions = [Level(problem, None)], [0.0]
     while cold and (coarsening := levels[-1].problem.geometry.coarser()) and coarsening.resolution <= ladder[0]:

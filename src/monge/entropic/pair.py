@@ -24,7 +24,7 @@ class Pair(Problem):
     def __init__(self, geometry: Geometry, rows: Enforced, columns: Enforced) -> None:
         self.geometry, self.rows, self.columns = geometry, rows, columns
         self.batch, self.size = rows.masses.shape
-        self.shift = np.zeros((self.batch, 1))
+        self.shift, self._ones = np.zeros((self.batch, 1)), np.full(self.batch, 1.0)
         self.may_forbid, self.relaxed = geometry.may_forbid, min(rows.rho, columns.rho) < np.inf
 
     def tune(self, eps: float, accuracy: float) -> None:
@@ -76,7 +76,7 @@ class Pair(Problem):
         if isinstance(self.rows, Capped):
             return self.rows.moved
         if not self.relaxed:
-            return np.ones(self.batch)
+            return self._ones
         return np.exp(marginals.log_totals(self.rows.log_mass, self.f - self.row_minima, 1.0))
 
     def objective(self) -> Array:

@@ -109,10 +109,8 @@ class Bipartite:
         A first child takes the flows that it is nearest to, and each flow then takes the cheaper diagonal.
         """
         fine_tails, fine_heads = children[[0, 0, 1, 1]][:, tails], children[[0, 1, 0, 1]][:, heads]
-        costs, room = (
-            self._costs(fine_tails.ravel(), fine_heads.ravel()).reshape(4, -1),
-            np.abs(self.supply)[children[0]],
-        )
+        costs = self._costs(fine_tails.ravel(), fine_heads.ravel()).reshape(4, -1)
+        room = np.abs(self.supply)[children[0]]
         sent = simplex.first_shares(tails, np.argsort(costs[0] + costs[1] - costs[2] - costs[3]), flows, room)
         taken = simplex.first_shares(heads, np.argsort(costs[0] - costs[1] + costs[2] - costs[3]), flows, room)
         straight = costs[0] + costs[3] <= costs[1] + costs[2]
@@ -186,6 +184,8 @@ class Bipartite:
         # No chain of real arcs could cost more than this.
         if self.geometry.may_forbid and toll > 8 * len(self.supply) * (self._largest_cost + TOLERANT * self.first_toll):
             raise InfeasibleError(stranded / self.units.moved)
+        if toll > 1e305:
+            raise ValueError("the costs overflow; scale them down")
         self.simplex.raise_toll(TOLL_GROWTH * toll)
         return False
 

@@ -13,7 +13,7 @@ from monge.exact.flow import min_cost_flow
 from monge.exact.line import sort_orders
 from monge.exact.units import Units, to_units
 from monge.geometry.coupling import Solution
-from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
+from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Spatial
 from monge.kernels.cpu import line
 
 # The share of the mass that rounding alone may leave without a route, in float64 and in float32.
@@ -116,7 +116,8 @@ def solve_exact(
     elif whole and (edges := geometry.edges()):
         found = _along_edges(edges, units, dust)
     else:
-        found = _by_simplex(geometry, units, start, dust)
+        # Only a matrix can hold bans. Between points, even the lightest mass travels however far it must.
+        found = _by_simplex(geometry, units, start, 0.0 if isinstance(geometry, Spatial) else dust)
 
     (rows, columns, flows), f, g = found.plan, found.f, found.g
     dual_f, dual_g = units.a @ f, units.b @ g

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike
 from monge.geometry import metrics
 from monge.geometry.points import Points
-from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Entries, Gibbs, Spatial
+from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Entries, Gibbs, Operator, Spatial
 from monge.geometry.separable import Separable
 from monge.kernels.cpu import resampling
 
@@ -87,11 +87,14 @@ class Grid(Spatial):
     def dense(self) -> Array:
         return self.points.dense()
 
+    def _as_points(self, eps: float, accuracy: float) -> Operator:
+        return self.points.gibbs(eps, accuracy).rows
+
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
         if not self._separable:
             return self.points.gibbs(eps, accuracy, batch)
         operator = Separable(
-            self.dimensions, self.spacing, int(self.p), eps, accuracy, lambda: self.points.gibbs(eps, accuracy).rows
+            self.dimensions, self.spacing, int(self.p), eps, accuracy, partial(self._as_points, eps, accuracy)
         )
         return Gibbs(operator, operator)
 

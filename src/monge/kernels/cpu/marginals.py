@@ -143,3 +143,14 @@ def agree(
                 violations += violation
             error += weights[s] * violations
     return total, error
+
+
+@kernel
+def mean_excess(values: Array, limit: float) -> float:
+    """How far the values lie above their least on average, leaving out those beyond `limit`."""
+    lowest, total, count = np.inf, 0.0, 0
+    for value in values:
+        lowest = value if value < lowest else lowest
+    for value in values:
+        total, count = (total + (value - lowest), count + 1) if value - lowest <= limit else (total, count)
+    return total / count

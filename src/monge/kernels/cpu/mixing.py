@@ -52,22 +52,25 @@ def record(
 def coefficients(gram: Array, products: Array, newest: int) -> Array:
     """The multiples of the latest moves, newest first, whose removal from the update leaves the least residual."""
     slots, size = len(gram), len(products) - 1
+    places = np.empty(size + 1, np.uint64)
     for age in range(size + 1):
-        gram[newest % slots, (newest - age) % slots] = gram[(newest - age) % slots, newest % slots] = products[age]
+        places[age] = (newest - age) % slots
+        gram[places[0], places[age]] = gram[places[age], places[0]] = products[age]
     matrix, solution = np.empty((size, size)), np.empty(size)
     for i in range(size):
-        late, early = (newest - i) % slots, (newest - i - 1) % slots
+        late, early = places[i], places[i + 1]
         solution[i] = products[i] - products[i + 1]
-        for j in range(size):
-            other, before = (newest - j) % slots, (newest - j - 1) % slots
+        for j in range(i, size):
+            other, before = places[j], places[j + 1]
             matrix[i, j] = gram[late, other] - gram[late, before] - gram[early, other] + gram[early, before]
         matrix[i, i] += RIDGE * (gram[late, late] + gram[early, early]) + 1e-300
-    for i in range(size):
+    for i in range(size):  # elimination on the upper triangle, as the matrix is symmetric
+        inverse = 1 / matrix[i, i]
         for j in range(i + 1, size):
-            ratio = matrix[j, i] / matrix[i, i]
+            ratio = matrix[i, j] * inverse
             solution[j] -= ratio * solution[i]
-            for k in range(i, size):
-                matrix[j, k] -= ratio * matrix[i, k]
+            for k in range(np.uint64(j), np.uint64(size)):
+                matrix[np.uint64(j), k] -= ratio * matrix[np.uint64(i), k]
     for i in range(size - 1, -1, -1):
         for j in range(i + 1, size):
             solution[i] -= matrix[i, j] * solution[j]
