@@ -11,7 +11,7 @@ from dataclasses import dataclass
 # Its time is then a lower bound.
 PATIENCE, SHORTEST_CAP = 1.25, 3.0
 # Seconds allowed on top, for imports and compilation.
-SET_UP = 150
+SET_UP = 120
 LONG = 3.0
 
 
@@ -40,6 +40,8 @@ class Case:
     reference: Callable = lambda data: None
     goal: float | None = None  # None: whatever error monge reaches at its default settings
     speedup: float | None = None
+    peer_goal: float | None = None  # where the peers are asked for less
+    worse_counts: bool = False  # whether a peer that stops at a worse answer counts, with the time that it took
     memory: float | None = None  # bytes
     also: Sequence[Contender] = ()  # shown, but not compared
     warm_up: Callable | None = None  # in place of a first full run, for the longest cases
@@ -81,15 +83,17 @@ def _best_time(call, seconds):
 class _Trials:
     """One contender's runs at various efforts. `outcome` describes the latest."""
 
-    def __init__(self, case, contender, reference):
-        self.case, self.contender, self.reference = case, contender, reference
+    def __init__(self, case, contender, reference, pipe):
+        self.case, self.contender, self.reference, self.pipe = case, contender, reference, pipe
         self.data, self.outcome = case.data(), Outcome(contender.name)
 
     def run(self, effort):
         outcome, self.call = self.outcome, self.contender.prepare(self.data, effort)
         if self.case.warm_up:
             self.case.warm_up()
+        self.pipe.send("calling")
         outcome.seconds, output = _timed(self.call)
+        self.pipe.send("called")
         if math.isnan(outcome.first_call) and not self.case.warm_up:
             outcome.first_call = outcome.seconds
             if outcome.seconds < LONG or self.contender.compiles:
@@ -142,7 +146,7 @@ def _child(case_name, contender_name, reference, goal, cap, pipe):
     case = CASES[case_name]
     contender = next(c for c in (case.ours, *case.peers, *case.also) if c.name == contender_name)
     try:
-        trials = _Trials(case, contender, reference)
+        trials = _Trials(case, contender, reference, pipe)
         trials.outcome.status = (trials.count if contender.counts_iterations else trials.climb)(goal, cap)
         pipe.send(trials.outcome)
     except Exception as error:
@@ -157,9 +161,14 @@ def measure(case, contender, reference, goal, cap=math.inf):
     sender.close()
     outcome = Outcome(contender.name)
     try:
-        if receiver.poll(None if cap == math.inf else SET_UP + 10 * cap):
-            outcome = receiver.recv()
-            process.join(30)  # KeOps writes its cache on the way out
+        message, wait = None, SET_UP + 3 * cap
+        while receiver.poll(None if cap == math.inf else wait):
+            if isinstance(message := receiver.recv(), Outcome):
+                outcome = message
+                process.join(30)  # KeOps writes its cache on the way out
+                break
+        if message == "calling" and not contender.compiles:
+            outcome.status, outcome.seconds = "too slow", wait
     except EOFError:
         process.join()
         if process.exitcode:
@@ -168,11 +177,16 @@ def measure(case, contender, reference, goal, cap=math.inf):
     return outcome
 
 
+def _figure(error):
+    """A large error is an objective, whose digits matter."""
+    return f"{error:.7g}" if error > 0.1 else f"{error:.1e}"
+
+
 def _show(outcome):
     bound = ">" if outcome.status == "too slow" else " "
     effort = "" if outcome.effort is None else f"  effort {outcome.effort}"
     print(
-        f"  {outcome.name:34}{bound}{outcome.seconds:9.4g} s  error {outcome.error:7.1e}"
+        f"  {outcome.name:34}{bound}{outcome.seconds:9.4g} s  error {_figure(outcome.error):>8}"
         f"  {outcome.memory / 1e9:5.2f} GB  first call {outcome.first_call:6.3g} s  {outcome.status}{effort}",
         flush=True,
     )
@@ -190,10 +204,11 @@ def run_case(case, times, with_peers=True):
     for peer in case.peers if with_peers and met else ():
         finished = [outcome.seconds for outcome in peers if outcome.status == "ok"]
         cap = min([max(PATIENCE * case.speedup * ours.seconds, SHORTEST_CAP), *finished])
-        peers.append(measure(case, peer, reference, case.goal or ours.error, cap))
+        peers.append(measure(case, peer, reference, case.peer_goal or case.goal or ours.error, cap))
         _show(peers[-1])
     # A peer that was stopped counts with the time that it had taken by then.
-    rival = min((o for o in peers if o.status in ("ok", "too slow")), key=lambda o: o.seconds, default=None)
+    counted = ("ok", "too slow", "wrong") if case.worse_counts else ("ok", "too slow")
+    rival = min((o for o in peers if o.status in counted), key=lambda o: o.seconds, default=None)
     against = ratio = ""
     if rival:
         bound = "> " if rival.status == "too slow" else ""
@@ -202,6 +217,8 @@ def run_case(case, times, with_peers=True):
     elif peers:
         against = "none is right"
     target = f"{case.speedup:g}×" if case.speedup else "converges"
+    if case.goal and case.goal > 0.1:
+        target += f"; at most {case.goal:g}"
     if case.memory:
         target, met = f"under {case.memory / 1e9:g} GB", met and ours.memory < case.memory
     times[case.name] = ours.seconds
@@ -211,7 +228,7 @@ def run_case(case, times, with_peers=True):
     cells = (
         case.name,
         f"{ours.seconds:.3g} s",
-        f"{ours.error:.1e}",
+        _figure(ours.error),
         f"{ours.memory / 1e9:.2f} GB",
         against,
         ratio,

@@ -1,6 +1,9 @@
 """Plain NumPy versions of the definitions, which share no code with the library."""
 
 import numpy as np
+from scipy.optimize import linprog
+from scipy.sparse import block_array, block_diag, kron
+from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 from scipy.special import kl_div, logsumexp
 
@@ -73,6 +76,32 @@ def projections(cost, measures, weights, eps, rho=(np.inf, np.inf), iterations=3
         mean = logsumexp(slack * sums, 0, b=weights[:, None]) / slack if slack else weights @ sums
         u = row_power * (mean - sums)
     return np.exp(mean), np.exp(u[:, :, None] + v[:, None] - cost / eps)
+
+
+def barycenter_program(costs, measures, weights):
+    """The optimum of the whole linear program by HiGHS, or None if there is none."""
+    n, weights = len(costs[0]), np.divide(weights, np.sum(weights))
+    rows = block_diag([kron(np.eye(n), np.ones((1, len(b)))) for b in measures])
+    columns = block_diag([kron(np.ones((1, n)), np.eye(len(b))) for b in measures])
+    constraints = block_array([[rows, -np.tile(np.eye(n), (len(costs), 1))], [columns, None]])
+    prices = np.concatenate([w * cost.ravel() for w, cost in zip(weights, costs, strict=True)] + [np.zeros(n)])
+    wanted = np.concatenate([np.zeros(n * len(costs))] + [b / b.sum() for b in measures])
+    bounds = np.column_stack([np.zeros(len(prices)), np.where(prices < np.inf, np.inf, 0)])
+    return linprog(np.where(prices < np.inf, prices, 0), A_eq=constraints, b_eq=wanted, bounds=bounds).fun
+
+
+def flat_mesh(nx, ny, spacing=1.0):
+    """A rectangle whose vertices are those of `cells((nx, ny))`."""
+    corners = np.arange(nx * ny).reshape(nx, ny)[:-1, :-1].reshape(-1, 1)
+    return cells((nx, ny), spacing), np.vstack([corners + np.array([0, ny, 1]), corners + np.array([1, ny, ny + 1])])
+
+
+def sphere_mesh(n):
+    heights, turns = (2 * np.arange(n) + 1) / n - 1, np.arange(n) * np.pi * (3 - 5**0.5)
+    vertices = np.column_stack(
+        [np.sqrt(1 - heights**2) * np.cos(turns), np.sqrt(1 - heights**2) * np.sin(turns), heights]
+    )
+    return vertices, ConvexHull(vertices).simplices
 
 
 def random_masses(random, shape, empty=0.0):

@@ -120,11 +120,20 @@ def test_a_large_cloud_gives_the_barycenter_of_its_grid(random):
 
 def test_the_barycenter_can_have_its_own_support(random):
     x, y, measures = random.random((6, 2)), random.random((9, 2)), random.dirichlet(np.ones(9), 2)
-    result = monge.barycenter(monge.Points(x, y), measures, eps=0.1, tol=1e-9)
-    assert not result.debiased
+    result = monge.barycenter(monge.Points(x, y), measures, eps=0.1, debias=False, tol=1e-9)
     assert result.masses == approx(
         reference.projections(reference.costs(x, y), measures, np.full(2, 0.5), 0.1)[0], abs=1e-7
     )
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_debiased_barycenter_on_its_own_support_minimises_the_divergences(random, listed):
+    x, y, measures = random.random((8, 2)), random.random((9, 2)), random.dirichlet(np.ones(9), 2)
+    geometry = [monge.Points(x, y), monge.Points(x, y)] if listed else monge.Points(x, y)
+    result = monge.barycenter(geometry, measures, eps=0.1, tol=1e-8)
+    nearby = np.vstack([result.masses, 0.99 * result.masses + 0.01 * np.eye(8)])
+    values = monge.sinkhorn_divergence(monge.Points(x, y), nearby[:, None], measures, eps=0.1, tol=1e-9).mean(1)
+    assert (result.debiased, result.value, values.argmin()) == (True, approx(values[0], abs=1e-6), 0)
 
 
 @pytest.mark.parametrize("debias", [False, True])

@@ -235,3 +235,10 @@ def test_a_bistochastic_matrix_splits_into_permutations(random):
     assert np.tensordot(weights, np.eye(9)[permutations], 1) == approx(matrix, abs=1e-11)
     with pytest.raises(ValueError, match="not bistochastic: column"):
         monge.split_permutations([[1, 0], [1, 0]])
+
+
+@pytest.mark.parametrize("useful", [1, 2, 3, 5])
+def test_a_c_transform_that_pruning_leaves_few_columns(random, useful):
+    x, y = random.random((500, 2)), random.random((300, 2))
+    potential = np.where(np.arange(300) < useful, 0.0, -1e3)
+    assert monge.c_transform(monge.Points(x, y), potential) == approx(reference.costs(x, y[:useful]).min(1))

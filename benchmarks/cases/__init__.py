@@ -1,5 +1,6 @@
 """Every case, by name. The targets live here."""
 
-from benchmarks.cases import barycenter, divergence, exact, solve, start_up
+from benchmarks.cases import barycenter, divergence, exact, exact_barycenter, solve, start_up, surface
 
-CASES = {case.name: case for module in (barycenter, solve, divergence, start_up, exact) for case in module.CASES}
+_MODULES = barycenter, exact_barycenter, surface, solve, divergence, start_up, exact
+CASES = {case.name: case for module in _MODULES for case in module.CASES}

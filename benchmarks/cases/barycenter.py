@@ -54,6 +54,17 @@ def ott(eps, debias, in_logs, images, iterations):
     return lambda: np.asarray(compiled(flat)).reshape(images.shape[1:])
 
 
+def pot_dense(eps, debias, images, iterations):
+    import ot
+
+    solver, cells = (
+        ot.bregman.barycenter_debiased if debias else ot.bregman.barycenter,
+        np.indices(images.shape[1:], float),
+    )
+    inputs, options = images.reshape(len(images), -1).T.copy(), {"numItermax": iterations, "stopThr": 0, "warn": False}
+    return lambda: solver(inputs, ot.dist(cells.reshape(2, -1).T), eps, **options).reshape(images.shape[1:])
+
+
 def geomloss(eps, images, steps):
     import torch
     from geomloss import ImagesBarycenter
@@ -76,7 +87,7 @@ def distance(blur, images, expected, masses):
     return np.abs(gaussian_filter(masses / masses.sum(dtype=float) - expected, blur / 2**0.5, mode="constant")).sum()
 
 
-def image_case(kind, n, blur, debias):
+def image_case(name, images, n, blur, debias):
     eps, counted = blur**2, partial(Contender, counts_iterations=True)
     peers = [
         counted("POT on torch", partial(pot, eps, debias)),
@@ -84,11 +95,13 @@ def image_case(kind, n, blur, debias):
     ]
     if blur < 0.05 * n:  # where the plain kernel can underflow
         peers.append(counted("OTT in logs", partial(ott, eps, debias, True)))
-    if debias:
+    if n < 64:
+        peers.append(counted("POT, dense", partial(pot_dense, eps, debias)))
+    elif debias:
         peers.append(Contender("GeomLoss", partial(geomloss, eps), [5, 50, 200, 800, 3200]))
     return Case(
-        f"barycenter, 4 {kind.__name__} {n}², blur {blur:.3g} px, {'debiased' if debias else 'plain'}",
-        partial(kind, n),
+        f"barycenter, {name} {n}², blur {blur:.3g} px, {'debiased' if debias else 'plain'}",
+        images,
         partial(distance, blur if debias else 0),
         Contender("monge", partial(ours, eps, debias)),
         peers,
@@ -120,11 +133,12 @@ def large_case(name, measures, memory):
 
 
 CASES = [
-    image_case(kind, n, blur, debias)
+    image_case(f"4 {kind.__name__}", partial(kind, n), n, blur, debias)
     for debias in (False, True)
     for n in (128, 256)
     for kind, blur in ((data.shapes, 1), (data.photographs, 0.02 * n), (data.shapes, 0.06 * n))
 ] + [
+    *(image_case("1,000 digits", partial(data.digits, 1000), 28, 1.5, debias) for debias in (False, True)),
     large_case("barycenter, 4 shapes 1024², default", partial(data.shapes, 1024), 2e9),
     large_case("barycenter, 4 photographs 1024², default", partial(data.photographs, 1024), 2e9),
     large_case("barycenter, 4 solids 128³, default", partial(data.solids, 128), 2e9),

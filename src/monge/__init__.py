@@ -2,10 +2,12 @@
 
 from monge import gaussian
 from monge.barycenters.fixed import barycenter
+from monge.barycenters.free import free_barycenter
+from monge.barycenters.means import euclidean_mean, pooled_mean, symmetric_kl_mean
 from monge.barycenters.result import Barycenter
 from monge.core.errors import ConvergenceError, ConvergenceWarning
 from monge.core.iteration import Progress
-from monge.geometry import Graph, Grid, Points
+from monge.geometry import Graph, Grid, Mesh, Points
 from monge.losses.sinkhorn import sinkhorn_divergence
 from monge.transport.algebra import glue, split_permutations
 from monge.transport.assignment import assign
@@ -25,6 +27,7 @@ __all__ = [
     "ConvergenceWarning",
     "Graph",
     "Grid",
+    "Mesh",
     "Plan",
     "Points",
     "Progress",
@@ -33,15 +36,19 @@ __all__ = [
     "assign",
     "barycenter",
     "c_transform",
+    "euclidean_mean",
+    "free_barycenter",
     "gaussian",
     "glue",
     "legendre_transform",
     "monotone_map",
+    "pooled_mean",
     "quantile",
     "scale_matrix",
     "sinkhorn_divergence",
     "sliced_wasserstein",
     "solve",
     "split_permutations",
+    "symmetric_kl_mean",
     "wasserstein",
 ]

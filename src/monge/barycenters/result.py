@@ -1,4 +1,4 @@
-"""The result of `barycenter`."""
+"""The result of `barycenter` and `free_barycenter`."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,8 +8,6 @@ import numpy as np
 
 from monge.core.arrays import Array, Style, stack
 from monge.core.checks import Shape
-from monge.geometry import Geometry, Grid, Points
-from monge.geometry.protocol import ROWS
 
 
 class Average(NamedTuple):
@@ -21,17 +19,25 @@ class Average(NamedTuple):
     error: float
     n_iter: int
     value: Callable[[], float]
-    state: Array  # to start another solve from
+    gap: float | None = None
+    state: Array | None = None  # to start another solve from
 
 
 class Barycenter:
     """A barycenter, or a batch of them. With a batch, each field has the batch's axes first."""
 
     def __init__(
-        self, averages: list[Average], geometry: Geometry, batch_shape: Shape, style: Style, debiased: bool, tol: float
+        self,
+        averages: list[Average],
+        shape: Shape,
+        support: Callable[[], Array | None],
+        batch_shape: Shape,
+        style: Style,
+        debiased: bool,
+        tol: float,
     ) -> None:
-        self._averages, self._geometry, self._batch_shape, self._style = averages, geometry, batch_shape, style
-        self.debiased, self._tol = debiased, tol
+        self._averages, self._shape, self._batch_shape, self._style = averages, shape, batch_shape, style
+        self.debiased, self._tol, self._support = debiased, tol, support
 
     def __repr__(self) -> str:
         settings = f"shape={tuple(self.masses.shape)}, eps={self.eps}, debiased={self.debiased}"
@@ -43,13 +49,12 @@ class Barycenter:
     @cached_property
     def masses(self) -> Any:
         """The barycenter, in the shape of the geometry's masses. Without `rho` its total is 1."""
-        return self._style.wrap(self._gather(lambda average: average.masses.reshape(self._geometry.shapes[ROWS])))
+        return self._style.wrap(self._gather(lambda average: average.masses.reshape(self._shape)))
 
     @cached_property
     def points(self) -> Any:
-        """Where the masses sit: the points x, or a grid's cell centres (cells, d) in C order. None for a matrix."""
-        support = self._geometry.points if isinstance(self._geometry, Grid) else self._geometry
-        return self._style.wrap(support.x.copy()) if isinstance(support, Points) else None
+        """Where the masses sit: atoms, points x, vertices, or cell centres in C order. None for a matrix or a graph."""
+        return None if (support := self._support()) is None else self._style.wrap(support.copy())
 
     @property
     def total(self) -> Any:
@@ -64,12 +69,12 @@ class Barycenter:
 
     @cached_property
     def value(self) -> Any:
-        """The weighted mean of the Sinkhorn divergences to the inputs or, undebiased, of <P, C> - eps H(P)."""
+        """The weighted mean of <P, C> - eps H(P) to the inputs, plus any penalty; debiased, of the divergences."""
         return self._style.wrap(self._gather(lambda average: average.value()))
 
     @property
     def error(self) -> Any:
-        """The L1 violation of the optimality conditions, relative to the barycenter's mass."""
+        """The L1 violation of the optimality conditions, relative to the mass; or the relative gap or descent."""
         return self._style.wrap(self._gather(lambda average: average.error))
 
     @property
@@ -83,6 +88,6 @@ class Barycenter:
         return self._style.move(counts) if self._batch_shape else int(counts)
 
     @property
-    def gap(self) -> None:
-        """The duality gap of an exact result. An entropic result has `error` instead."""
-        return None
+    def gap(self) -> Any:
+        """How far an exact `value` lies above a proven lower bound. None where there is no such proof."""
+        return None if self._averages[0].gap is None else self._style.wrap(self._gather(lambda average: average.gap))

@@ -105,7 +105,7 @@ def align_columns(name: str, values: ArrayLike, wanted: list[Any] | None) -> Arr
     if found is None or wanted is None or found == wanted:
         return values
     if set(found) != set(wanted) or len({len(found), len(wanted), len(set(found))}) > 1:
-        raise ValueError(f"{name} has the columns {found}, which do not match those of x, {wanted}")
+        raise ValueError(f"{name} has the columns {found}, which do not match those of the first, {wanted}")
     return values[wanted]
 
 

@@ -26,7 +26,7 @@ class Stage(NamedTuple):
 
 def plan_stages(problem: Problem, eps: float, hottest: float | None) -> tuple[list[Level], list[Stage]]:
     """Stages from about `hottest` down to `eps`. None starts cold, from coarse levels and the scale of the costs."""
-    cold = hottest is None
+    cold = hottest is None and problem.coarsens
     if hottest is None:
         hottest = FIRST_SHARE * mean_excess(problem.geometry.typical_costs(), BAN * eps) if problem.anneals else eps
     ladder = [eps * FACTOR**k for k in range(math.ceil(math.log(max(hottest / eps, 1), FACTOR) - 1e-9), -1, -1)]

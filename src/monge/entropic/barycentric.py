@@ -1,7 +1,6 @@
 """Plans from several measures that must agree on their other marginal, the barycenter."""
 
 import math
-from typing import Self
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from monge.core.arrays import Array
 from monge.entropic.feasibility import reachable
 from monge.entropic.problem import Problem, Sweep, log_of
 from monge.entropic.rules import rule_for
-from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry
+from monge.geometry.bundle import Costs
+from monge.geometry.protocol import COLUMNS, ROWS, Coarsening
 from monge.kernels.cpu import marginals
 
 # The multiple of the high frequencies that `precondition` adds, and the passes that pick them out.
@@ -27,10 +27,10 @@ class Barycentric(Problem):
     batch = 1
 
     def __init__(
-        self, geometry: Geometry, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
+        self, geometry: Costs, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
     ) -> None:
         self.geometry, self.weights, self.debias, self.rho = geometry, weights, debias, rho
-        self.creeps = debias
+        self.creeps, self.anneals = debias, not geometry.depends_on_eps
         self.inputs, self.n = len(weights), geometry.shape[0]
         self.size = (self.inputs + debias) * self.n
         self.log_mass, self.totals = log_of(measures), measures.sum(1, keepdims=True)
@@ -39,12 +39,14 @@ class Barycentric(Problem):
         # Where some input cannot send mass, an enforced barycenter has none.
         self.usable, self._blocked = np.ones(self.n, bool), None
         if geometry.may_forbid and rho[ROWS] == math.inf:
-            self.usable = np.all([reachable(geometry, row, ROWS) for row in measures], 0)
+            for s, row in enumerate(measures):
+                self.usable &= reachable(geometry.of_input(s), row[: geometry.of_input(s).shape[COLUMNS]], ROWS)
             self._blocked = np.where(self.usable, 0.0, -np.inf)[None]
+        self.log_open = self._zeros if self._blocked is None else self._blocked
 
     def tune(self, eps: float, accuracy: float) -> None:
         self.eps, self.gibbs = eps, self.geometry.gibbs(eps, accuracy, self.inputs)
-        self.own = self.geometry.gibbs(eps, accuracy, 1).rows if self.debias else None
+        self.own = self.geometry.of_input(0).halves()[ROWS].gibbs(eps, accuracy, 1).rows if self.debias else None
         self.slack, self.input_slack = (eps / (eps + rho) for rho in self.rho)
 
     def split(self, state: Array) -> tuple[Array, Array]:
@@ -52,7 +54,12 @@ class Barycentric(Problem):
         rows = state.reshape(-1, self.n)
         return rows[: self.inputs], rows[self.inputs :] if self.debias else self._zeros
 
-    def _reference(self, s: int) -> Array:
+    def _groups(self) -> list[slice]:
+        """The inputs, a few at a time, so that neither the temporaries nor the number of calls is large."""
+        step = max(1, 2**16 // self.g.shape[1])
+        return [slice(first, first + step) for first in range(0, self.inputs, step)]
+
+    def _reference(self, s: int | slice) -> Array:
         """The log of input s over its reference measure. That counts bins, or for a divergence is b / sqrt(|b|)."""
         return 0.5 * np.log(self.totals[s]) if self.debias else np.nan_to_num(self.log_mass[s], neginf=0)
 
@@ -66,8 +73,8 @@ class Barycentric(Problem):
             self.g[self.g == np.inf] = 0  # nothing reaches these bins, and they are empty
         if self.input_slack:
             self.g *= 1 - self.input_slack
-            for s in range(self.inputs):
-                self.g[s] -= self.input_slack * self._reference(s)
+            for some in self._groups():
+                self.g[some] -= self.input_slack * self._reference(some)
         self.gibbs.rows.softmin(self.g, self.log_mass, minima)
         if self.own is not None:
             self.own.softmin(self._zeros, log_d, own_minima)
@@ -86,9 +93,9 @@ class Barycentric(Problem):
         """
         softness, input_softness = (self.eps / rho for rho in self.rho)
         masses, asked = np.exp(self.log_barycenter), np.empty(self.inputs)
-        for s in range(self.inputs):
-            potential = self.g[s] + self._reference(s)
-            asked[s] = marginals.log_totals(self.log_mass[s : s + 1], potential[None], -input_softness)[0]
+        for some in self._groups():
+            potential = self.g[some] + self._reference(some)
+            asked[some] = marginals.log_totals(self.log_mass[some], potential, -input_softness)
         asked = self.weights * np.exp(np.minimum(asked, 600))
         # Each input's share of the barycenter's mass in each bin.
         shares = self.weights[:, None] * np.exp(np.minimum(-softness * w, 600))
@@ -141,15 +148,27 @@ class Barycentric(Problem):
             log_d = log_d if self._blocked is None else log_d + self._blocked
             self.own.softmin(self._zeros, log_d, minima)
             value = (math.exp(marginals.log_totals(log_d, minima, -1.0)[0]) + self.weights @ self.totals[:, 0]) / 2
-        for s, weight in enumerate(self.weights):
-            rule = rule_for(np.exp(self.log_mass[s]), self.rho[COLUMNS])
+        for some in self._groups():
+            rule = rule_for(np.exp(self.log_mass[some]), self.rho[COLUMNS])
             rule.tune(self.eps)
-            value += weight * ((1 + softness) * rule.dual(self.g[s] + self._reference(s)) - self.totals[s, 0])
+            duals = (1 + softness) * rule.dual(self.g[some] + self._reference(some))
+            value += self.weights[some] @ (duals - self.totals[some, 0])
         return self.eps * float(value)
 
-    def coarsened(self, coarsening: Coarsening) -> Self:
-        measures = np.concatenate([coarsening.restrict(np.exp(row)[None], COLUMNS) for row in self.log_mass])
-        return type(self)(coarsening.geometry, measures, self.weights, self.debias, self.rho)
+    def _log_scalings(self) -> Array:
+        return np.add(*self.split(self.state))
+
+    def vet_plans(self) -> None:
+        if self.geometry.depends_on_eps:
+            for s, (w, h) in enumerate(zip(self._log_scalings(), self.g + self.log_mass, strict=True)):
+                self.geometry.of_input(s).vet_plan(w, h, self.eps)
+
+    def coarsened(self, coarsening: Coarsening) -> "Barycentric":
+        """It is solved by sweeps, whatever the method on the finest geometry."""
+        measures = np.concatenate(
+            [coarsening.restrict(np.exp(self.log_mass[some]), COLUMNS) for some in self._groups()]
+        )
+        return Barycentric(coarsening.geometry, measures, self.weights, self.debias, self.rho)
 
     def refined(self, state: Array, coarsening: Coarsening) -> Array:
         w, log_d = self.split(state)

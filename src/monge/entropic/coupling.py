@@ -38,7 +38,7 @@ class EntropicCoupling:
         return float(self.marginal(ROWS) @ self._gibbs.rows.mean_cost(self.logs[COLUMNS]))
 
     def dense(self) -> Array:
-        plan = self.geometry.dense()
+        plan = self.geometry.costs_at(self.eps)
         plan /= -self.eps
         plan += self.logs[ROWS][:, None]
         plan += self.logs[COLUMNS]

@@ -35,10 +35,12 @@ USELESS_START = 0.7
 Watch = Callable[[Pair], None]
 
 
-class _Iteration:
+class Iteration:
     """The iteration at one eps on one geometry. It ends when `control.n_iter` reaches `limit`, at the latest."""
 
-    def __init__(self, problem: Problem, tol: float, limit: float, control: Control, watch: Watch | None) -> None:
+    def __init__(
+        self, problem: Problem, tol: float, limit: float, control: Control, watch: Watch | None = None
+    ) -> None:
         self.problem, self.control, self.limit, self.watch = problem, control, limit, watch
         self.tol = tol * (1 - 2 * NOISE_SHARE)
         self.first = self.error = self.lowest = self.mark = math.inf
@@ -132,7 +134,7 @@ class _Iteration:
         state, began, ended = state.copy(), self.control.n_iter, self.control.n_iter
         for k in np.flatnonzero(errors > self.tol):
             self.control.n_iter, member = began, problem.member(int(k))
-            alone = _Iteration(member, self.tol / 2, self.limit - 1, self.control, self.watch)
+            alone = Iteration(member, self.tol / 2, self.limit - 1, self.control, self.watch)
             state[k] = alone._newton(member, state[k : k + 1])[0]
             ended = max(ended, self.control.n_iter)
         self.control.n_iter = ended
@@ -144,6 +146,10 @@ class _Iteration:
         The first state is taken out of `start`, so that no caller keeps that much memory alive.
         """
         problem = self.problem
+        if problem.approach and self.limit - self.control.n_iter > 1:
+            self.limit -= 1  # for the sweep that reads the result
+            start.append(problem.approach(start.pop(), self))
+            self.limit += 1
         state, sweep = self._accelerate(start, rung, isinstance(problem, Pair) and problem.anneals and self.tol > 0)
         if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
             if len(state) == 1:
@@ -185,7 +191,7 @@ def _descend(
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
-        iteration = _Iteration(current, tol, limit, control, watch)
+        iteration = Iteration(current, tol, limit, control, watch)
         iteration.patience = LONG_PATIENCE if thorough else PATIENCE
         iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
         if control.n_iter < limit:

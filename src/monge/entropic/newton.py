@@ -35,7 +35,7 @@ class _Side:
         return self.damping * (self.gather(change) / self.totals)[self.nodes]
 
 
-def _conjugate_gradients(
+def conjugate_gradients(
     apply: Callable[[Array], Array], precondition: Callable[[Array], Array], target: Array, steps: int
 ) -> Array:
     solution, residual = np.zeros(len(target)), target
@@ -111,7 +111,7 @@ class Newton:
             return rows.gather(change - problem.gibbs.rows.mean(h_columns, answer[:, None])[:, 0]) + ground * values
 
         precondition = self._preconditioner(rows, columns, h_columns, ground)
-        return _conjugate_gradients(hessian, precondition, rows.gather(gradient), steps)[rows.nodes]
+        return conjugate_gradients(hessian, precondition, rows.gather(gradient), steps)[rows.nodes]
 
     def step(self, state: Array, sweep: Sweep, budget: float) -> Array:
         """The state after one Newton step and one sweep, in at most `budget` passes. `sweep` is that of `state`."""

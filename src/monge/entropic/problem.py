@@ -1,12 +1,13 @@
 """What the scaling loop asks of a problem."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monge.core.arrays import Array
-from monge.geometry.protocol import Coarsening, Geometry
+from monge.geometry.bundle import Costs
+from monge.geometry.protocol import Coarsening
 
 
 class Sweep(NamedTuple):
@@ -23,7 +24,7 @@ class Problem(ABC):
     A problem keeps what its latest sweep found, and results are read from there.
     """
 
-    geometry: Geometry
+    geometry: Costs
     batch: int
     size: int  # of one problem's state
     eps: float
@@ -31,6 +32,10 @@ class Problem(ABC):
     anneals: bool = True
     # Whether, under a blur of several bins, it has slow modes that only momentum speeds up.
     creeps: bool = False
+    # Whether a coarser geometry can start it.
+    coarsens: bool = True
+    # Another method than sweeps: from a state and the stage's `Iteration` to a better state, which sweeps go on from.
+    approach: Any = None
 
     def start(self) -> Array:
         return np.zeros((self.batch, self.size))
@@ -43,7 +48,7 @@ class Problem(ABC):
     def sweep(self, state: Array) -> Sweep: ...
 
     @abstractmethod
-    def coarsened(self, coarsening: Coarsening) -> Self:
+    def coarsened(self, coarsening: Coarsening) -> "Problem":
         """The same problem on the coarser geometry."""
 
     @abstractmethod

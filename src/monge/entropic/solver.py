@@ -85,6 +85,7 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     h, k = problem.f + problem.rows.log_mass + np.log(units), problem.g + problem.columns.log_mass
     slope, solutions = eps * problem.rows.damping, []
     for i in range(len(a)):
+        geometry.vet_plan(h[i] - math.log(units[i, 0]), k[i], eps)
         rule = slope, slope * shift[i, 0], math.inf if request.mass is None else f[i].max()
         coupling = EntropicCoupling(geometry, eps, (h[i], k[i]), rule)
         solutions.append(Solution(coupling, values[i], masses[i], f[i], g[i], errors[i], control.n_iter))

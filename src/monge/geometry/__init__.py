@@ -3,17 +3,22 @@
 import sys
 from typing import Any
 
-from monge.geometry.graph import Graph
+from monge.geometry.graph import Graph, Network
 from monge.geometry.grid import Grid
 from monge.geometry.matrix import DenseMatrix, SparseMatrix
+from monge.geometry.mesh import Mesh
 from monge.geometry.points import Points
 from monge.geometry.protocol import Geometry
 
-__all__ = ["Geometry", "Graph", "Grid", "Points", "as_geometry"]
+__all__ = ["Geometry", "Graph", "Grid", "Mesh", "Network", "Points", "as_geometry"]
 
 
-def as_geometry(geometry: Any, copy: bool = True) -> Geometry:
+def as_geometry(geometry: Any, copy: bool = True, exact: bool = False) -> Geometry:
     """The geometry itself, or that of a cost matrix. A result that reads the costs later needs `copy`."""
+    if isinstance(geometry, Network):
+        if exact and geometry.distance == "heat":
+            raise ValueError("distance='heat' needs a positive eps; exact transport takes distance='geodesic'")
+        return geometry.solved_as
     if isinstance(geometry, Geometry):
         return geometry
     sparse = sys.modules.get("scipy.sparse")

@@ -137,8 +137,12 @@ class Grid(Spatial):
         return self.points.convex_line() if len(self.dimensions) == 1 else None
 
     def edges(self) -> Entries | None:
-        if (self._metric.name, self.p) != ("cityblock", 1):
-            return None
+        return self._steps() if (self._metric.name, self.p) == ("cityblock", 1) else None
+
+    def neighbours(self) -> tuple[Array, Array]:
+        return self._steps()[:2]
+
+    def _steps(self) -> Entries:
         cells = np.arange(self.shape[0], dtype=np.int32).reshape(self.dimensions)
         starts = [np.delete(cells, -1, axis).reshape(-1) for axis in range(cells.ndim)]
         counts, strides = [len(some) for some in starts], np.array(cells.strides, np.int32) // cells.itemsize

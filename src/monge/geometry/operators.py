@@ -41,6 +41,17 @@ def _prunes(layout: Tiles) -> bool:
     return layout.base == tiles.SQUARED and layout.power == 1 and len(layout.columns) <= MOST_DIMENSIONS
 
 
+def mean_by_softmin(operator: Operator, h: Array, values: Array, together: int) -> Array:
+    """Values lifted above zero can join the weights in the log domain. They go a few channels at a time."""
+    lowest, h = values.min(0), h[None] - h.max()
+    with np.errstate(divide="ignore"):
+        logs = np.ascontiguousarray(np.vstack([np.zeros(len(values)), np.log(values - lowest).T]))
+    minima = np.empty(logs.shape)
+    for first in range(0, len(logs), together):
+        operator.softmin(logs[first : first + together], h, minima[first : first + together])
+    return np.exp(minima[0] - minima[1:]).T + lowest
+
+
 class Streamed:
     """Computes every term afresh, so it takes no memory and is right for any potentials."""
 

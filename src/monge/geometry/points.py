@@ -27,7 +27,7 @@ MERGED, FEWEST_TO_MERGE = 4, 500
 _NO_MATRIX = np.empty(0)
 
 
-def _read(name: str, points: ArrayLike) -> tuple[Array, Style, bool]:
+def read_points(name: str, points: ArrayLike) -> tuple[Array, Style, bool]:
     """Coordinates (batch..., n, d), their style, and whether they came as plain numbers on a line."""
     array, style = checks.finite(name, points, copy=True)
     if array.ndim == 0 or array.size == 0:
@@ -93,7 +93,7 @@ class Points(Spatial):
     ) -> None:
         self.metric, self.p = metric, checks.number("p", p)
         self._names = column_names(x)
-        points, self.style, self._on_a_line = _read("x", x)
+        points, self.style, self._on_a_line = read_points("x", x)
         self._metric = metrics.find_metric(metric, points.shape[-1])
         first = second = _Cloud(points, self._metric.embed("x", points))
         if y is not None:
@@ -102,7 +102,7 @@ class Points(Spatial):
         self._adopt(first, second)
 
     def _cloud(self, name: str, values: ArrayLike, dimension: int) -> tuple[_Cloud, Style]:
-        points, style, _ = _read(name, align_columns(name, values, self._names))
+        points, style, _ = read_points(name, align_columns(name, values, self._names))
         if points.shape[-1] != dimension:
             raise ValueError(f"{name} has points in {points.shape[-1]} dimensions, but x has them in {dimension}")
         return _Cloud(points, self._metric.embed(name, points)), style

@@ -78,6 +78,8 @@ class Geometry(Priced):
     batch_shape: Shape = ()
     style: Style = Style()
     p: float = 1.0  # the power of a distance that the cost is
+    # Whether only the Gibbs kernel is given. Each eps is then another cost, and single entries are dear.
+    depends_on_eps: bool = False
 
     def _set_shapes(self, rows: Shape, columns: Shape) -> None:
         self.shapes, self.shape = (rows, columns), (math.prod(rows), math.prod(columns))
@@ -113,6 +115,13 @@ class Geometry(Priced):
     @abstractmethod
     def dense(self) -> Array:
         """A new float64 array of all the costs."""
+
+    def costs_at(self, eps: float) -> Array:
+        """`dense`, as the kernel at this eps has it."""
+        return self.dense()
+
+    def vet_plan(self, rows: Array, columns: Array, eps: float) -> None:
+        """Raise if the kernel cannot be trusted with the plan exp(rows_i + columns_j) K_ij, of total about 1."""
 
     @abstractmethod
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
@@ -151,6 +160,14 @@ class Geometry(Priced):
 
     def member(self, index: Shape) -> "Geometry":
         """One geometry of a batch, at an index into any shape that the batch broadcasts to."""
+        return self
+
+    def neighbours(self) -> tuple[Array, Array] | None:
+        """The pairs of rows that touch, if there is such a thing."""
+        return None
+
+    def of_input(self, s: int) -> "Geometry":
+        """The cost to one of a barycenter's inputs."""
         return self
 
     def shares_kernel(self, eps: float) -> bool:

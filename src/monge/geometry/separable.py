@@ -7,6 +7,7 @@ import numpy as np
 
 from monge.core import pool
 from monge.core.arrays import Array
+from monge.geometry.operators import mean_by_softmin
 from monge.geometry.protocol import Entries, Operator
 from monge.kernels.cpu import separable
 
@@ -42,15 +43,7 @@ class Separable:
         self._convolve(potential, log_mass, list(range(len(self.shape))), -1.0, out)
 
     def mean(self, h: Array, values: Array) -> Array:
-        """Values lifted above zero can join the weights in the log domain."""
-        lowest, base, minima = values.min(0), np.empty((1, len(h))), np.empty((1, len(h)))
-        h, out = h[None] - h.max(), np.empty((len(h), values.shape[1]))
-        self.softmin(h, _NO_ADDEND, base)
-        for channel, floor in enumerate(lowest):
-            with np.errstate(divide="ignore"):
-                self.softmin(h, np.log(values[:, channel] - floor), minima)
-            out[:, channel] = np.exp(base[0] - minima[0]) + floor
-        return out
+        return mean_by_softmin(self, h, values, 1)
 
     def mean_cost(self, h: Array) -> Array:
         if self.power == 1:

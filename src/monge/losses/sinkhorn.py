@@ -10,7 +10,7 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, merge_styles, stack
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
-from monge.geometry import Geometry, Graph, as_geometry
+from monge.geometry import Geometry, Network, as_geometry
 from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
@@ -22,7 +22,7 @@ CANCELLED = 100
 def require_definite(geometry: Geometry, use: str) -> None:
     """Refuse a cost on which a divergence can be negative. The caller answers for a square matrix."""
     geometry.halves()
-    if isinstance(geometry, Spatial | Graph) and (reason := geometry.indefinite_reason()):
+    if isinstance(geometry, Spatial | Network) and (reason := geometry.indefinite_reason()):
         raise ValueError(f"{use} can be negative here, because {reason}")
 
 

@@ -82,7 +82,7 @@ def assign(geometry: Any, *, method: Literal["simplex", "hungarian", "auction"] 
     """
     if method not in _METHODS:
         raise ValueError(f"method must be None, 'simplex', 'hungarian' or 'auction', not {method!r}")
-    geometry, matchings = as_geometry(geometry, copy=False), []
+    geometry, matchings = as_geometry(geometry, copy=False, exact=True), []
     for index in batch_indices(geometry.batch_shape):
         pairs = np.array(_METHODS[method](geometry.member(index)), np.int64)
         matchings.append(pairs[:, pairs[0].argsort()])

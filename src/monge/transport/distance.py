@@ -40,7 +40,7 @@ def wasserstein(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None =
     >>> float(monge.wasserstein(monge.Points([[0, 0], [1, 0]], [[3, 4], [4, 4]])))
     5.0
     """
-    geometry = as_geometry(geometry, copy=False)
+    geometry = as_geometry(geometry, copy=False, exact=True)
     (masses, style, shape), costs = _masses(geometry, a, b), []
     for index in batch_indices(shape):
         member, (source, target) = geometry.member(index), _members(masses, index)

@@ -91,7 +91,7 @@ def solve(
     """Find the plan P that minimises <P, C> + eps KL(P | R), where R = a ⊗ b / sqrt(|a| |b|).
 
     Args:
-        geometry: `Points`, a `Grid`, or a dense or sparse cost matrix.
+        geometry: `Points`, a `Grid`, a `Graph`, a `Mesh`, or a dense or sparse cost matrix.
         a, b: the masses of the source and the target; uniform with total 1 by default. Leading axes are a batch.
         eps: the weight of the entropy, in the cost's units; `geometry.scale` is the mean cost. 0 is exact transport,
             which always runs to the optimum and takes no notice of `tol` and `max_iter`.
@@ -107,7 +107,8 @@ def solve(
     >>> print(f"{result.value:.4f} {result.cost:.4f}")
     0.8179 0.4358
     """
-    geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps, zero=True), checks.penalties(rho)
+    eps, penalties = checks.number("eps", eps, zero=True), checks.penalties(rho)
+    geometry = as_geometry(geometry, exact=eps == 0)
     source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
     target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
     style = merge_styles(geometry.style, source_style, target_style)

@@ -38,11 +38,8 @@ def c_transform(
     """
     if onto not in ("source", "target"):
         raise ValueError(f"onto must be 'source' or 'target', not {onto!r}")
-    geometry, eps, side = (
-        as_geometry(geometry),
-        checks.number("eps", eps, zero=True),
-        ROWS if onto == "source" else COLUMNS,
-    )
+    eps, side = checks.number("eps", eps, zero=True), ROWS if onto == "source" else COLUMNS
+    geometry = as_geometry(geometry, exact=eps == 0)
     values, style = checks.finite("potential", potential)
     values = checks.flatten("potential", values, geometry.shapes[1 - side])
     weights, _, mass_style = checks.masses("masses", masses, geometry.shapes[1 - side])

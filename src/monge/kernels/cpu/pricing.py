@@ -15,7 +15,7 @@ def _stride(count: int) -> int:
     step = int(0.618 * count) + 1
     while np.gcd(step, count) > 1:
         step += 1
-    return step
+    return step % max(count, 1)
 
 
 @kernel
