@@ -30,7 +30,7 @@ class Barycentric(Problem):
         self, geometry: Costs, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
     ) -> None:
         self.geometry, self.weights, self.debias, self.rho = geometry, weights, debias, rho
-        self.creeps, self.anneals = debias, not geometry.depends_on_eps
+        self.creeps = debias
         self.inputs, self.n = len(weights), geometry.shape[0]
         self.size = (self.inputs + debias) * self.n
         self.log_mass, self.totals = log_of(measures), measures.sum(1, keepdims=True)

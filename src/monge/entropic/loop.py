@@ -150,7 +150,8 @@ class Iteration:
             self.limit -= 1  # for the sweep that reads the result
             start.append(problem.approach(start.pop(), self))
             self.limit += 1
-        state, sweep = self._accelerate(start, rung, isinstance(problem, Pair) and problem.anneals and self.tol > 0)
+        has_newton = isinstance(problem, Pair) and problem.anneals and not problem.geometry.depends_on_eps
+        state, sweep = self._accelerate(start, rung, has_newton and self.tol > 0)
         if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
             if len(state) == 1:
                 state, sweep = self._newton(problem, state)

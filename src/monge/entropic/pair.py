@@ -27,7 +27,6 @@ class Pair(Problem):
         self.batch, self.size = rows.masses.shape
         self.shift, self._ones = np.zeros((self.batch, 1)), np.full(self.batch, 1.0)
         self.may_forbid, self.relaxed = geometry.may_forbid, min(rows.rho, columns.rho) < np.inf
-        self.anneals = self.anneals and not geometry.depends_on_eps
 
     def tune(self, eps: float, accuracy: float) -> None:
         self.eps, self.accuracy, self.gibbs = eps, accuracy, self.geometry.gibbs(eps, accuracy, self.batch)

@@ -66,7 +66,7 @@ class Problem(ABC):
     def cooled(self, state: Array, ratio: float) -> Array:
         """The state for an eps that is `ratio` times smaller."""
         cooled = state.copy()
-        self.potentials(cooled)[:] *= ratio
+        self.potentials(cooled)[:] *= ratio**self.geometry.cooling
         return cooled
 
     def precondition(self, sweep: Sweep, boldly: bool) -> None:  # noqa: B027

@@ -3,10 +3,11 @@
 import sys
 from typing import Any
 
-from monge.geometry.graph import Graph, Network
+from monge.geometry.graph import Graph
 from monge.geometry.grid import Grid
 from monge.geometry.matrix import DenseMatrix, SparseMatrix
 from monge.geometry.mesh import Mesh
+from monge.geometry.network import Network
 from monge.geometry.points import Points
 from monge.geometry.protocol import Geometry
 

@@ -34,6 +34,7 @@ class Bundle:
         self.members, self.style = members, merge_styles(*(member.style for member in members))
         self.shape = members[0].shape[ROWS], max(member.shape[COLUMNS] for member in members)
         self.depends_on_eps = any(member.depends_on_eps for member in members)
+        self.cooling = min(member.cooling for member in members)
         self.shapes = members[0].shapes[ROWS], self.shape[1:]
         self.batch_shape = checks.batch_shape(**{f"geometry[{s}]": g.batch_shape for s, g in enumerate(members)})
 

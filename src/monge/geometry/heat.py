@@ -1,7 +1,6 @@
 """The heat kernel of a graph or a mesh, as a Gibbs kernel. Its cost -eps log K depends on eps."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from monge.core import pool
 from monge.core.arrays import Array
 from monge.core.memory import require_memory
 from monge.geometry.operators import Blockwise, Streamed, matrix_tiles, mean_by_softmin
-from monge.geometry.protocol import FULL_ACCURACY, Geometry, Gibbs, Operator
+from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Geometry, Gibbs, Operator
 from monge.kernels.cpu import diffusion
 from monge.kernels.cpu.diffusion import CAP, Factor
 
@@ -60,23 +59,24 @@ class _Diffusion(Blockwise):
 
 
 class Heat(Geometry):
-    """What the solvers see of a graph or a mesh with distance="heat". `paths` is the same with geodesic distances.
+    """What the solvers see of a graph or a mesh with distance="heat". `paths` is that network.
 
-    `operators` gives its Laplacian and the nodes' masses. In `dimension` flat dimensions, K tends to exp(-d² / eps).
+    On a fine flat mesh, K tends to exp(-d² / eps).
     """
 
     p, depends_on_eps = 2.0, True
+    cooling = 0.62  # between a Gaussian's 1 near by, and the 1/2 of the tails
 
-    def __init__(self, paths: Geometry, operators: Callable[[], tuple[Any, Array]], dimension: int) -> None:
-        self.paths, self.operators, self.dimension, self.style = paths, operators, dimension, paths.style
+    def __init__(self, paths: Any) -> None:
+        self.paths, self.style = paths, paths.style
         self._set_shapes(*paths.shapes)
         self._latest: _Diffusion | None = None
 
     def _diffusion(self, eps: float) -> _Diffusion:
         latest = self._latest
         if latest is None or latest.eps != eps:
-            gain = (math.pi * eps) ** (self.dimension / 2)
-            latest = self._latest = _Diffusion(_factorise(*self.operators(), eps / 4, gain), eps)
+            gain = (math.pi * eps) ** (self.paths._dimension / 2)
+            latest = self._latest = _Diffusion(_factorise(*self.paths._diffusion, eps / 4, gain), eps)
         return latest
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
@@ -113,6 +113,9 @@ class Heat(Geometry):
 
     def neighbour_eps(self) -> float:
         return self.paths.neighbour_eps()
+
+    def coarser(self) -> Coarsening | None:
+        return self.paths.coarser()
 
     def typical_costs(self) -> Array:
         return np.array([0, 2 * self.mean_cost()])

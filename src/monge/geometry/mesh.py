@@ -7,7 +7,7 @@ import numpy as np
 
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike
-from monge.geometry.graph import Network, shortest_edges
+from monge.geometry.network import Network, shortest_edges
 from monge.geometry.protocol import Entries
 
 # Geodesics are exact across this many rings of triangles, and across all of a mesh with this few vertices.
@@ -66,6 +66,7 @@ class Mesh(Network):
         """A third of the area of the triangles around each vertex."""
         return self.style.wrap(np.bincount(self._triangles.ravel(), self._face_areas.repeat(3), self.shape[0]) / 3)
 
+    @cached_property
     def _diffusion(self) -> tuple[Any, Array]:
         """The intrinsic Delaunay Laplacian has no negative weight on any mesh, so its heat kernel is positive."""
         from robust_laplacian import mesh_laplacian

@@ -29,10 +29,10 @@ BLOCK_ENTRIES = 2**22
 _NO_COORDINATES = np.empty((0, 0))
 
 
-def matrix_tiles(matrix: Array, transposed: bool, power: float = 1.0, factor: float = 1.0) -> Tiles:
+def matrix_tiles(matrix: Array, transposed: bool, power: float = 1.0, factor: float = 1.0, order: Array | None = None) -> Tiles:
     """Tiles over the rows of a C-ordered matrix, or over its columns."""
     n, m = matrix.shape
-    order, rows = tiles.pack_rows(_NO_COORDINATES, np.arange(m if transposed else n))
+    order, rows = tiles.pack_rows(_NO_COORDINATES, np.arange(m if transposed else n) if order is None else order)
     strides = (1, m) if transposed else (m, 1)
     return Tiles(tiles.MATRIX, power, factor, order, rows, _NO_COORDINATES, matrix.reshape(-1), *strides)
 
@@ -151,9 +151,9 @@ class Stored(Streamed):
 class StoredBatch(Streamed):
     """A stored kernel for each problem of a batch."""
 
-    def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int) -> None:
+    def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, storage: int) -> None:
         super().__init__(layout, shape, eps, accuracy)
-        self.members = [Stored(layout, shape, eps, accuracy, STORAGE // batch) for _ in range(batch)]
+        self.members = [Stored(layout, shape, eps, accuracy, storage // batch) for _ in range(batch)]
 
     def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
         for k, member in enumerate(self.members):
@@ -163,39 +163,38 @@ class StoredBatch(Streamed):
 class Shared(Streamed):
     """One plain kernel for a whole batch, applied as a matrix product. The range of C / eps must fit a float."""
 
+    def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, cost_range: float) -> None:
+        super().__init__(layout, shape, eps, accuracy)
+        self.narrow = accuracy >= 10 * NARROW_ACCURACY and cost_range <= NARROW_RANGE * eps
+        self.lift = NARROW_RANGE if self.narrow else WIDE_RANGE  # keeps products normal
+
     @cached_property
-    def _kernel(self) -> tuple[Array, Array, float]:
-        """exp((lowest_i - C_ij) / eps + lift), the rows' offsets, and the lift that keeps products normal."""
-        exponents = np.empty(self.shape)
-        pool.run(tiles.fill_costs, len(self.every), len(self.every) * self.tile_time, self.tiles, exponents)
-        lowest = exponents.min(1)
-        exponents -= lowest[:, None]
-        exponents /= -self.eps
-        narrow = self.accuracy >= 10 * NARROW_ACCURACY and exponents.min() >= -NARROW_RANGE
-        lift = NARROW_RANGE if narrow else WIDE_RANGE
-        exponents += lift
-        return np.exp(exponents, out=exponents).astype(np.float32 if narrow else np.float64), lowest / self.eps, lift
+    def _kernel(self) -> tuple[Array, Array]:
+        count, m = len(self.every), self.shape[1]
+        kernel, shifts = np.empty((m, count * TILE), np.float32 if self.narrow else np.float64), np.empty(count * TILE)
+        pool.run(stored.plain_kernel, count, count * TILE * m * 3, self.tiles, self.eps, self.lift, kernel, shifts)
+        return kernel, shifts
 
     def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
-        kernel, offsets, lift = self._kernel
+        kernel, shifts = self._kernel
         scaling, tops = np.empty(potential.shape, kernel.dtype), np.empty(len(out))
-        stored.batch_scalings(potential, log_mass, lift, scaling, tops)
-        stored.batch_minima(scaling @ kernel.T, tops, offsets, out)
+        stored.batch_scalings(potential, log_mass, self.lift, scaling, tops)
+        stored.batch_minima(scaling @ kernel, tops, shifts, self.tiles.order, out)
 
 
-def tiled_operator(layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int) -> Streamed:
+def tiled_operator(layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, storage: int = STORAGE) -> Streamed:
     """Streamed or stored, whichever is faster."""
     streams_fast = _prunes(layout) and accuracy > 10 * NARROW_ACCURACY and shape[0] * shape[1] > CACHED_PAIRS
     # With no room for a tile's own neighbours, nothing would fit.
-    if batch == 0 or streams_fast or batch * shape[0] * min(shape[1], 4 * TILE) * 4 > STORAGE:
+    if batch == 0 or streams_fast or batch * shape[0] * min(shape[1], 4 * TILE) * 4 > storage:
         return Streamed(layout, shape, eps, accuracy)
     if batch > 1:
-        return StoredBatch(layout, shape, eps, accuracy, batch)
-    return Stored(layout, shape, eps, accuracy, STORAGE)
+        return StoredBatch(layout, shape, eps, accuracy, batch, storage)
+    return Stored(layout, shape, eps, accuracy, storage)
 
 
-def can_share(shape: tuple[int, int], cost_range: float, eps: float) -> bool:
-    return cost_range <= WIDE_RANGE * eps and 8 * shape[0] * shape[1] <= STORAGE
+def can_share(shape: tuple[int, int], cost_range: float, eps: float, storage: int = STORAGE) -> bool:
+    return cost_range <= WIDE_RANGE * eps and 8 * shape[0] * shape[1] <= storage
 
 
 class Blockwise:

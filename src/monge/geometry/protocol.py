@@ -80,6 +80,8 @@ class Geometry(Priced):
     p: float = 1.0  # the power of a distance that the cost is
     # Whether only the Gibbs kernel is given. Each eps is then another cost, and single entries are dear.
     depends_on_eps: bool = False
+    # Potentials divided by eps grow as eps to minus this power.
+    cooling: float = 1.0
 
     def _set_shapes(self, rows: Shape, columns: Shape) -> None:
         self.shapes, self.shape = (rows, columns), (math.prod(rows), math.prod(columns))

@@ -1,4 +1,4 @@
-"""Making a graph coarser by contracting pairs of neighbours."""
+"""Making a graph coarser by contracting pairs or stars of neighbours."""
 
 import numpy as np
 
@@ -52,3 +52,17 @@ def contract(
                 spans[slot] = (lengths[edge] + lengths[originals[slot]]) / 2
                 originals[slot] = edge if lengths[edge] < lengths[originals[slot]] else originals[slot]
     return (low[:used], high[:used], spans[:used]), originals[:used]
+
+
+@kernel
+def gather_stars(starts: Array, heads: Array, lengths: Array, order: Array) -> tuple[Array, Array, Array]:
+    """Seeds that do not touch, taken in the given order; each node's nearest seed; and its distance from that."""
+    parents, gaps, seeds, count = np.empty(len(order), np.int64), np.full(len(order), np.inf), order.copy(), 0
+    for node in order:
+        if gaps[node] == np.inf:
+            parents[node], gaps[node], seeds[count] = count, 0, node
+            for at in range(starts[node], starts[node + 1]):
+                if lengths[at] < gaps[heads[at]]:
+                    parents[heads[at]], gaps[heads[at]] = count, lengths[at]
+            count += 1
+    return seeds[:count], parents, gaps

@@ -146,7 +146,19 @@ def batch_scalings(potential: Array, log_mass: Array, lift: float, out: Array, t
 
 
 @kernel
-def batch_minima(sums: Array, tops: Array, offsets: Array, out: Array) -> None:
+def batch_minima(sums: Array, tops: Array, shifts: Array, order: Array, out: Array) -> None:
     for k in range(len(out)):
-        for i in range(len(offsets)):
-            out[k, i] = offsets[i] - tops[k] - log(np.float64(sums[k, i]))
+        for lane in range(out.shape[1]):
+            out[k, np.uint64(order[lane])] = -shifts[lane] - tops[k] - log(np.float64(sums[k, lane]))
+
+
+@kernel
+def plain_kernel(tiles: Tiles, eps: float, lift: float, out: Array, shifts: Array, start: int, stop: int) -> None:
+    """out[j, lane] = exp(lift - C_ij / eps - shifts[lane]), with the shift that makes each row's largest exp(lift)."""
+    m = len(out)
+    terms, zeros, every = np.empty(m * TILE), np.zeros(m), np.arange(m, dtype=np.int32)
+    for tile in range(start, stop):
+        exponents(tiles, eps, zeros, tile, every, m, terms, shifts[tile * TILE :])
+        shift = load(shifts, tile * TILE, TILE) - lift
+        for j in range(m):
+            store(out, j * out.shape[1] + tile * TILE, exp_as(load(terms, j * TILE, TILE) - shift, out))
