@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo gallery test lint bench
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/demo.py demo.png
+
+gallery: $(VENV)/.has-gallery
+	cd docs/gallery && for script in ../../examples/gallery/*.py; do "$(abspath $(BIN))/python" $$script || exit; done
+	$(BIN)/python examples/demo.py docs/demo.png
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest

@@ -73,7 +73,7 @@ def digits(count, n=28, digit=None):
 
 
 def cortex(subdivisions=0):
-    """FreeSurfer's fsaverage5, as nilearn ships it, with 16 simulated activations: two patches that move, over noise."""
+    """FreeSurfer's fsaverage5, from nilearn, with 16 simulated activations: two patches that move, over noise."""
     import igl
     from nilearn import datasets, surface
 

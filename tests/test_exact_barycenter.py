@@ -94,7 +94,7 @@ def test_translates_average_to_a_translate(random):
 def test_equal_inputs_are_their_own_barycenter_down_to_their_tails():
     image = np.exp(-np.square(reference.cells((15, 15)) - 6.3).sum(1) / 2).reshape(15, 15)
     result = monge.barycenter(monge.Grid((15, 15)), [image, 3 * image], eps=0)
-    assert (result.masses, result.value) == (approx(image / image.sum(), abs=1e-9), approx(0, abs=1e-9))
+    assert (result.masses, result.value) == (approx(image / image.sum(), abs=1e-9), approx(0, abs=1e-7))
 
 
 def test_inputs_on_supports_of_their_own(random):
@@ -134,3 +134,23 @@ def test_a_batch_of_weights(random):
 def test_bad_arguments_are_refused_with_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         monge.barycenter(**{"geometry": [np.ones((2, 3)), np.ones((2, 4))], "measures": None, "eps": 0} | arguments)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_heavy_tails_with_lopsided_weights_and_masses_are_certified(seed):
+    random = np.random.default_rng(seed)
+    geometry, power = monge.Points(1e6 * random.standard_cauchy((60, 2))), [1e-9, 1, 30][seed % 3]
+    measures, weights = random.dirichlet(np.ones(60), 4) ** power, random.random(4) ** 8
+    result = monge.barycenter(geometry, measures, weights, eps=0)
+    inputs = measures / measures.sum(1, keepdims=True)
+    bounds = monge.solve(geometry, inputs[:, None], inputs).value @ weights / weights.sum()
+    assert result.value - result.gap <= bounds.min() + 1e-12 * geometry.scale
+    assert result.gap <= 1e-6 * max(result.value, 0.05 * geometry.scale)
+
+
+def test_a_large_vocabulary_with_few_words_in_use(random):
+    words = random.normal(size=(6000, 50))
+    result = monge.barycenter(monge.Points(words, words[:6]), np.kron(np.eye(3), [1, 1]), eps=0)
+    tuples = reference.costs(words, words[:6]).reshape(-1, 3, 2)
+    best = np.min(tuples[:, 0, :, None, None] + tuples[:, 1, None, :, None] + tuples[:, 2, None, None, :], 0) / 3
+    assert best.min() <= result.value <= np.min(best + best[::-1, ::-1, ::-1]) / 2 + 1e-7

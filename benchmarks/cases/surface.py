@@ -17,11 +17,11 @@ def mesh(distance, given):
     return monge.Mesh(*given[:2], p=2 if distance == "heat" else 1, distance=distance)
 
 
-def ours(distance, debias, given, tol):
+def ours(distance, debias, given, tol, eps=None):
     import monge
 
     if distance == "heat":
-        return lambda: monge.barycenter(mesh(distance, given), given[2], debias=debias, tol=tol).masses
+        return lambda: monge.barycenter(mesh(distance, given), given[2], eps=eps, debias=debias, tol=tol).masses
     (surface := mesh(distance, given)).toarray()
     return lambda: monge.barycenter(surface, given[2], tol=tol).masses
 
@@ -70,10 +70,10 @@ CASES = [
         for name, distance in (("heat", "heat"), ("geodesic p = 1", "geodesic"))
     ),
     Case(
-        "cortex, 16 inputs, heat, 163,842 vertices, default",
+        "cortex, 16 inputs, heat, 163,842 vertices, the same eps",
         partial(data.cortex, 2),
         total_error,
-        Contender("monge", partial(ours, "heat", None)),
+        Contender("monge", partial(ours, "heat", None, eps=18.2)),
         memory=4e9,
         warm_up=warm_up,
     ),

@@ -83,7 +83,7 @@ class Descent:
         return smoothed_average(costs, padded, self.weights, self.eps, pose, True, None, control).masses
 
     def run(self, x: Array, a: Array, free_masses: bool, floor: float, control: Control) -> Atoms:
-        """Descend from atoms whose transports are solved. `error` is the next move's gain, over the value above `floor`."""
+        """Go on from the latest `value`. The error is the next move's gain, over the value above `floor`."""
         means, previous, age, value = self._moved(x, a)[0], x, 0, math.inf
         # Entropic plans shift a little with every move, so moves shrink slowly unless they keep their momentum.
         coasts = self.eps > 0 and not free_masses
@@ -93,7 +93,9 @@ class Descent:
             before, value, previous = value, self.value(x, a), means
             age = age + 1 if coasts and value < before else 0
             means, gain = self._moved(x, a)
-            error = gain / max(value - floor, 1e-9 * value, 1e-20 * np.square(x).max() ** (self.space.p / 2), 1e-300)
+            distance = max(value, 0) ** (1 / self.space.p)
+            rounding = (distance + 2e-15 * np.abs(x).max()) ** self.space.p - distance**self.space.p
+            error = max(0.0, gain - rounding) / max(value - floor, 1e-9 * value, 1e-300)
             error = max(error, *(plan.error * (plan.error > INNER_TOLERANCE) for plan in self.plans))
             control.n_iter += 1
             control.tell(error, self.eps, 1 - 1 / (1 + control.n_iter / 4))

@@ -23,7 +23,9 @@ GUESS_TOLERANCE, GUESS_ITERATIONS, GUESS_SHARPNESS = 3e-3, 200, 0.25
 def _guess(costs: Costs, measures: Array, weights: Array) -> Guess:
     problem = Barycentric(costs, measures, weights, False, (math.inf, math.inf))
     refuse_stranded_inputs(problem, measures)
-    eps = GUESS_SHARPNESS * costs.neighbour_eps()
+    # Bins that nearly coincide must not make eps tiny beside the costs.
+    levels = np.unique(costs.typical_costs())
+    eps = max(GUESS_SHARPNESS * costs.neighbour_eps(), 1e-5 * (levels[len(levels) // 10] - levels[0]))
     loop.scale(problem, eps, Control(GUESS_TOLERANCE, GUESS_ITERATIONS, False))
     f = np.where(problem.usable, eps * problem.potentials(problem.state), -np.inf)
     return Guess(problem.masses(), f, eps)

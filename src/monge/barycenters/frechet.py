@@ -47,8 +47,8 @@ class Space:
         """
         if self.metric.base == tiles.CITYBLOCK:
             line = Space("euclidean", 1, 1)
-            axes, costs = zip(*(line.means(pairing, axis[:, None].copy()) for axis in points.T), strict=True)
-            return np.hstack(axes), np.sum(costs, 0)
+            axes, parts = zip(*(line.means(pairing, axis[:, None].copy()) for axis in points.T), strict=True)
+            return np.hstack(axes), np.sum(parts, 0)
         if x is None or self.quadratic:
             x = self.project(pairing @ points / pairing.sum(1)[:, None])
         if self.quadratic:

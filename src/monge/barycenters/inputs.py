@@ -50,8 +50,8 @@ def _bundle(geometries: Any, measures: Any, exact: bool) -> tuple[Costs, Array, 
     for s, member in enumerate(members):
         if member.shape[ROWS] != members[0].shape[ROWS]:
             raise ValueError(
-                f"geometry[{s}] has {member.shape[ROWS]} rows and geometry[0] has {members[0].shape[ROWS]}, but the rows "
-                "of each are the barycenter's bins"
+                f"geometry[{s}] has {member.shape[ROWS]} rows and geometry[0] has {members[0].shape[ROWS]}, but the "
+                "rows of each are the barycenter's bins"
             )
         if first is not None and (own := support_of(member)) is not None and not np.array_equal(own, first):
             raise ValueError(f"geometry[{s}] has other points x than geometry[0], but x is the barycenter's support")
@@ -94,7 +94,8 @@ def read_clouds(clouds: Any, masses: Any) -> Clouds:
     for s, cloud in enumerate(points):
         if cloud.shape[-1] != points[0].shape[-1]:
             raise ValueError(
-                f"clouds[{s}] has points in {cloud.shape[-1]} dimensions, but clouds[0] has them in {points[0].shape[-1]}"
+                f"clouds[{s}] has points in {cloud.shape[-1]} dimensions, "
+                f"but clouds[0] has them in {points[0].shape[-1]}"
             )
     each, mass_styles = read_each("masses", masses, [cloud.shape[-2:-1] for cloud in points], "clouds")
     shapes = {f"clouds[{s}]": cloud.shape[:-2] for s, cloud in enumerate(points)}

@@ -1,4 +1,4 @@
-"""The exact barycenter on a fixed support: chooses the bins and arcs of the linear program, and certifies its answer."""
+"""The exact barycenter on a fixed support: chooses the linear program's bins and arcs, and certifies its answer."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,9 @@ from monge.core.iteration import Control
 from monge.core.memory import require_memory
 from monge.exact.interior import Interior
 from monge.exact.solver import solve_exact
+from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
+from monge.kernels.cpu.marginals import mean_excess
 
 # Arcs taken for each bin at the start, and at each pricing.
 CANDIDATES, ADDED = 6, 3
@@ -20,10 +22,14 @@ CANDIDATES, ADDED = 6, 3
 LEFT_OUT = 3e-3
 # Bins lighter than this share of their input are priced, but not solved for.
 NEGLIGIBLE = 1e-15
-# A value under this share of the cost between neighbours is zero, for the purpose of a relative gap.
-NEAR_ZERO = 1e-4
+# The masses are found to about 1e-9, so a gap is not held relative to a value under this share of the mean cost.
+NEAR_ZERO = 1e-2
+# Costs this many times that between neighbours are left out of that mean.
+BAN = 1e7
 # Steps without progress after which the method gives up.
-PATIENCE = 12
+PATIENCE = 10
+# The most starts, and the growth of the margins from each to the next.
+STARTS, WIDER = 8, 30.0
 
 
 class Guess(NamedTuple):
@@ -42,7 +48,7 @@ class Optimum(NamedTuple):
 
 
 class _Program:
-    """Costs and potentials are multiplied by their input's weight, and taken from the guess's potential on the inputs."""
+    """Costs and potentials count from the guess's potential on the inputs, times their input's weight."""
 
     def __init__(self, costs: Sequence[Geometry], measures: Sequence[Array], weights: Array, guess: Guess) -> None:
         self.costs, self.measures, self.weights, self.unit = costs, measures, weights, guess.unit
@@ -56,7 +62,8 @@ class _Program:
     def _begin(self, b: Array, guess: Guess) -> None:
         ranked = np.argsort(guess.masses)
         chosen = np.zeros(len(ranked), bool)
-        chosen[ranked[np.cumsum(guess.masses[ranked]) > LEFT_OUT]] = True
+        # However diffuse the guess, some optimum has no more atoms than the inputs have together.
+        chosen[ranked[np.cumsum(guess.masses[ranked]) > LEFT_OUT][-len(b) :]] = True
         offsets, lists = [], []
         for s, part in enumerate(self.parts):
             count = CANDIDATES * min(4, max(1, round(chosen.sum() / part.shape[COLUMNS])))
@@ -114,7 +121,7 @@ class _Program:
         interior, (f, pairs) = self.interior, self._cheapest(ADDED)
         known, excess = len(interior.a), f.sum(0) - interior.level
         mean = interior.slackness / (len(interior.x) + known)
-        least = mean * known * 10  # a new variable starts with at most a tenth of a bin's mean mass
+        least = mean * known * 30  # a new variable starts with at most a thirtieth of a bin's mean mass
         bins = np.flatnonzero((excess < 0) & (self.places < 0))
         bins = bins[np.argsort(excess[bins])[: known // 4 + 8]]
         self._admit(bins)
@@ -136,36 +143,70 @@ class _Program:
         masses[used] = np.where((a * self.unit < y) & (a < 1e-3 / len(a)), 0, a)[self.places[used]]
         return masses / masses.sum()
 
-    def value(self, masses: Array) -> float:
-        # Bans get the allowance of float32 for stranded mass, as these masses are not exact to the last digit.
-        pairs = zip(self.costs, self.measures, strict=True)
-        return float(self.weights @ [solve_exact(cost, masses, b, narrow=True).value for cost, b in pairs])
+    def run(self, control: Control, aim: float, ceiling: float) -> tuple[Array, float]:
+        """Step until the relative gap seems to be `aim`, or stops falling. Return the best masses and lower bound."""
+        interior, bound, best, marked, lowest = self.interior, -math.inf, self.masses(), control.n_iter, math.inf
+        while control.n_iter < control.max_iter and control.n_iter - marked < PATIENCE:
+            control.n_iter += 1
+            try:
+                with np.errstate(over="raise", divide="raise", invalid="raise"):
+                    violation = interior.step()
+            except FloatingPointError:
+                break
+            estimate, masses = float((interior.costs * interior.x).sum()) + self.constant, self.masses()
+            arcs, bound = len(interior.x), max(bound, self.price())
+            if bound > ceiling:
+                raise ValueError(
+                    f"{NO_PLAN}: no barycenter can reach every input by the pairs that the geometry allows"
+                )
+            doubt = abs(estimate - bound) + violation * max(self.unit, abs(estimate - self.constant))
+            if doubt < 0.9 * lowest or (len(interior.x) > arcs and violation < 0.1):
+                marked = control.n_iter
+            if doubt < lowest:
+                lowest, best = doubt, masses
+            error = doubt / (abs(estimate) + NEAR_ZERO * self.unit)
+            control.tell(error, 0.0, math.log(min(error, 1) + 1e-300) / math.log(max(aim, 1e-16) / 2))
+            # Under this, the normal equations have no digits left.
+            if error < aim / 4 or interior.slackness < 1e-5 * lowest < 1e-11 * self.unit:
+                break
+        return best, bound
+
+
+def _transports(costs: Sequence[Geometry], measures: Sequence[Array], masses: Array) -> list[Solution]:
+    # Bans get the allowance of float32 for stranded mass, as these masses are not exact to the last digit.
+    return [solve_exact(cost, masses, b, narrow=True) for cost, b in zip(costs, measures, strict=True)]
 
 
 def solve_program(
     costs: Sequence[Geometry], measures: Sequence[Array], weights: Array, guess: Guess, control: Control, aim: float
 ) -> Optimum:
-    """Measures and weights have total 1. It stops at a relative gap of `aim`, or when it can get no nearer."""
-    program = _Program(costs, measures, weights, guess)
-    interior, bound, best, marked, lowest = program.interior, -math.inf, program.masses(), 0, math.inf
-    ceiling = weights @ [cost.highest_cost() for cost in costs] if any(c.may_forbid for c in costs) else math.inf
-    while control.n_iter < control.max_iter and control.n_iter - marked < PATIENCE:
+    """Measures and weights have total 1. It tries for a relative gap of `aim`, and insists on `control.tol`.
+
+    The method jams if its start is much further off than its margins. It then starts again, with wider ones.
+    """
+    best, value, bound, unit, ceiling = guess.masses, math.inf, -math.inf, guess.unit, math.inf
+    if any(cost.may_forbid for cost in costs):
+        ceiling = float(weights @ [cost.highest_cost() for cost in costs])
+    scale = max(unit, mean_excess(costs[int(weights.argmax())].typical_costs(), BAN * unit))
+    for _ in range(STARTS):
+        masses, proven = _Program(costs, measures, weights, guess).run(
+            control, aim, ceiling + 1e-6 * abs(ceiling) + unit
+        )
+        bound = max(bound, proven)
         try:
-            with np.errstate(over="raise", divide="raise", invalid="raise"):
-                violation = interior.step()
-        except FloatingPointError:
+            plans = _transports(costs, measures, masses)
+        except ValueError:  # these masses cannot reach some input
+            guess = guess._replace(unit=WIDER * guess.unit)
+        else:
+            if (found := float(weights @ [plan.value for plan in plans])) < value:
+                best, value = masses, found
+            guess = Guess(
+                masses,
+                np.array([plan.f for plan in plans]),
+                max(WIDER * guess.unit, min(value - bound, WIDER**3 * guess.unit)),
+            )
+        gap = max(0.0, value - bound)
+        error = gap / max(abs(value), NEAR_ZERO * scale) if gap < math.inf else gap
+        if error <= control.tol or control.n_iter >= control.max_iter:
             break
-        control.n_iter += 1
-        estimate, masses = float((interior.costs * interior.x).sum()) + program.constant, program.masses()
-        bound = max(bound, program.price())
-        if bound > ceiling + 1e-6 * abs(ceiling) + guess.unit:
-            raise ValueError(f"{NO_PLAN}: no barycenter can reach every input by the pairs that the geometry allows")
-        error = (abs(estimate - bound) + violation * guess.unit) / (abs(estimate) + NEAR_ZERO * guess.unit)
-        if error < lowest:
-            marked, lowest, best = control.n_iter if error < 0.9 * lowest else marked, error, masses
-        control.tell(error, 0.0, math.log(min(lowest, 1) + 1e-300) / math.log(max(aim, 1e-16) / 2))
-        if error < aim / 4:
-            break
-    value = program.value(best)
-    gap = max(0.0, value - bound)
-    return Optimum(best, value, gap, gap / (abs(value) + NEAR_ZERO * guess.unit))
+    return Optimum(best, value, gap, error)

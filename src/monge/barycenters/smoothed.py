@@ -32,7 +32,7 @@ def _value(objective: float, unit: float, own: tuple[Costs, Array, Array, float,
             for cost, logs in [(costs, log_mass)] if isinstance(costs, Geometry) else each:
                 request = against_itself(cost.halves()[COLUMNS], np.exp(logs[..., : cost.shape[COLUMNS]]), eps, rho)
                 values += [solution.value for solution in solve_entropic(request, control)]
-        objective -= weights @ values / 2
+        objective -= float(weights @ values) / 2
     return unit * objective
 
 
@@ -61,8 +61,8 @@ def smoothed_average(
     # Equation 81 depends on the unit of mass, so the unit is fixed: the inputs' mean total.
     problem = pose(costs, measures / (totals if balanced else total), weights)
     refuse_stranded_inputs(problem, measures)
-    usable = init is not None and init.state is not None and init.state.size == problem.size
-    error = float(loop.scale(problem, eps, control, (init.state, init.eps) if usable else None)[0])  # type: ignore
+    start = (init.state, init.eps) if init and init.state is not None and init.state.size == problem.size else None
+    error = float(loop.scale(problem, eps, control, start)[0])
     problem.vet_plans()
     own = (costs, problem.log_mass, weights, eps, problem.rho) if problem.debias else None
     unit = 1.0 if balanced else total

@@ -82,8 +82,8 @@ class Control:
         shortfall = f"the error is {error:.2g}, above tol={self.tol:g}"
         if self.max_iter == math.inf:
             raise ConvergenceError(
-                f"{shortfall}, and has stopped falling. Rounding limits it to about 1e-15 times the largest cost "
-                "divided by eps. Raise eps or tol, or take the best result from this error's `result`.",
+                f"{shortfall}, and has stopped falling. With entropy, rounding limits it to about 1e-15 times the "
+                "largest cost divided by eps. Raise eps or tol, or take the best result from this error's `result`.",
                 result,
             )
         message = f"stopped under max_iter={self.max_iter}: {shortfall}. Leave max_iter out to run until it converges."

@@ -56,7 +56,7 @@ class Barycentric(Problem):
 
     def _groups(self) -> list[slice]:
         """The inputs, a few at a time, so that neither the temporaries nor the number of calls is large."""
-        step = max(1, 2**16 // self.g.shape[1])
+        step = max(1, 2**16 // len(self.g[0]))
         return [slice(first, first + step) for first in range(0, self.inputs, step)]
 
     def _reference(self, s: int | slice) -> Array:
@@ -80,7 +80,7 @@ class Barycentric(Problem):
             self.own.softmin(self._zeros, log_d, own_minima)
         old, new, weighted = (array.reshape(-1, self.n) for array in (state, update, residual))
         args = old, new, self.weights, self.slack, self.log_barycenter, weighted
-        parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=marginals.BLOCK)
+        parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=8)
         self.total, error = map(math.fsum, zip(*parts, strict=True))
         if (self.slack or self.input_slack) and self.total < 1e100:
             self._balance(minima)

@@ -13,7 +13,7 @@ from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
 from monge.geometry.protocol import ROWS, Coarsening
 
-SWEEPS, COARSEST_SWEEPS = 2, 5
+SWEEPS, COARSEST_SWEEPS = 2, 3
 # Sweeps are linearised by differences, with steps of this size on average and at most.
 STEP, LONGEST_STEP = 1e-2, 0.3
 

@@ -42,6 +42,7 @@ class NormalEquations:
         self.rows_kept = self.n * self.inputs < self.bins
         row_starts = np.arange(self.inputs + 1) * self.n
         arcs = (weights.T if self.rows_kept else weights).tocsr()
+        self.kept: Array
         gone, self.kept = (starts, row_starts) if self.rows_kept else (row_starts, starts)
         self.arcs, self.back = arcs, arcs.T
         self.degrees = (1 + RIDGE) * (arcs @ np.ones(arcs.shape[1]))

@@ -76,7 +76,8 @@ class Heat(Geometry):
         latest = self._latest
         if latest is None or latest.eps != eps:
             gain = (math.pi * eps) ** (self.paths._dimension / 2)
-            latest = self._latest = _Diffusion(_factorise(*self.paths._diffusion, eps / 4, gain), eps)
+            laplacian, masses = self.paths._diffusion
+            latest = self._latest = _Diffusion(_factorise(laplacian, masses, eps / 4, gain), eps)
         return latest
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:

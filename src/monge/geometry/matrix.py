@@ -8,7 +8,7 @@ import numpy as np
 
 from monge.core import checks, pool
 from monge.core.arrays import Array, ArrayLike, Style, member_of, to_numpy
-from monge.geometry.operators import STORAGE, Shared, can_share, matrix_tiles, tiled_operator
+from monge.geometry.operators import Shared, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import FULL_ACCURACY, Entries, Geometry, Gibbs
 from monge.kernels.cpu import sparse
 
@@ -92,24 +92,21 @@ class DenseMatrix(_Matrix):
         costs = self.costs if rows is None else self.costs.take(rows, 0)
         return DenseMatrix(costs if columns is None else costs.take(columns, 1), self.style)
 
-    @property
-    def _storage(self) -> int:
-        """A kernel may take as much room as the costs already do."""
-        return max(STORAGE, self.costs.nbytes)
-
     def shares_kernel(self, eps: float) -> bool:
-        return can_share(self.shape, self._extremes[1] - self._extremes[0], eps, self._storage)
+        return can_share(self.shape, self._extremes[1] - self._extremes[0], eps, self.costs.nbytes)
 
     @cached_property
     def _tiles(self) -> Any:
         return (matrix_tiles(self.costs, False), self.shape), (matrix_tiles(self.costs, True), self.shape[::-1])
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
-        sides = self._tiles
+        spread = self._extremes[1] - self._extremes[0]
         if batch > 1 and self.shares_kernel(eps):
-            rows, columns = (Shared(*side, eps, accuracy, self._extremes[1] - self._extremes[0]) for side in sides)
+            rows, columns = (Shared(layout, shape, eps, accuracy, spread) for layout, shape in self._tiles)
             return Gibbs(rows, rows if self.symmetric else columns)
-        return Gibbs(*(tiled_operator(*side, eps, accuracy, batch, self._storage) for side in sides))
+        return Gibbs(
+            *(tiled_operator(layout, shape, eps, accuracy, batch, self.costs.nbytes) for layout, shape in self._tiles)
+        )
 
     def neighbour_eps(self) -> float:
         above = self.costs - self.costs.min(1, keepdims=True, where=self.costs < np.inf, initial=self.highest_cost())

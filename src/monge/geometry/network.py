@@ -109,7 +109,6 @@ class Network(DenseMatrix):
         lengths = self._edges[2][self._edges[2] > 0]
         return float(1.5 * np.median(lengths)) ** self.p if len(lengths) else 1.0
 
-
     @cached_property
     def _stars(self) -> Coarsening | None:
         if self.shape[0] < FEWEST_TO_MERGE:
@@ -155,7 +154,9 @@ class _Stars:
 
         edges, n = fine._adjacency(fine._edges), fine.shape[0]
         order = reverse_cuthill_mckee(edges, symmetric_mode=True).astype(np.int64)
-        seeds, parents, gaps = gather_stars(edges.indptr.astype(np.int64), edges.indices.astype(np.int64), edges.data, order)
+        seeds, parents, gaps = gather_stars(
+            edges.indptr.astype(np.int64), edges.indices.astype(np.int64), edges.data, order
+        )
         coarse = _Seeds(fine, seeds, parents, gaps)
         self.geometry, self.resolution = coarse.solved_as, coarse.neighbour_eps() / 1.5**fine.p
         around = csr_array((np.ones(edges.nnz), edges.indices, edges.indptr), edges.shape) + eye_array(n)

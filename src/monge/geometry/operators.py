@@ -29,7 +29,9 @@ BLOCK_ENTRIES = 2**22
 _NO_COORDINATES = np.empty((0, 0))
 
 
-def matrix_tiles(matrix: Array, transposed: bool, power: float = 1.0, factor: float = 1.0, order: Array | None = None) -> Tiles:
+def matrix_tiles(
+    matrix: Array, transposed: bool, power: float = 1.0, factor: float = 1.0, order: Array | None = None
+) -> Tiles:
     """Tiles over the rows of a C-ordered matrix, or over its columns."""
     n, m = matrix.shape
     order, rows = tiles.pack_rows(_NO_COORDINATES, np.arange(m if transposed else n) if order is None else order)
@@ -151,7 +153,9 @@ class Stored(Streamed):
 class StoredBatch(Streamed):
     """A stored kernel for each problem of a batch."""
 
-    def __init__(self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, storage: int) -> None:
+    def __init__(
+        self, layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, storage: int
+    ) -> None:
         super().__init__(layout, shape, eps, accuracy)
         self.members = [Stored(layout, shape, eps, accuracy, storage // batch) for _ in range(batch)]
 
@@ -182,8 +186,11 @@ class Shared(Streamed):
         stored.batch_minima(scaling @ kernel, tops, shifts, self.tiles.order, out)
 
 
-def tiled_operator(layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, storage: int = STORAGE) -> Streamed:
-    """Streamed or stored, whichever is faster."""
+def tiled_operator(
+    layout: Tiles, shape: tuple[int, int], eps: float, accuracy: float, batch: int, spare: int = 0
+) -> Streamed:
+    """Streamed or stored, whichever is faster. `spare` bytes raise the limit on storage."""
+    storage = max(STORAGE, spare)
     streams_fast = _prunes(layout) and accuracy > 10 * NARROW_ACCURACY and shape[0] * shape[1] > CACHED_PAIRS
     # With no room for a tile's own neighbours, nothing would fit.
     if batch == 0 or streams_fast or batch * shape[0] * min(shape[1], 4 * TILE) * 4 > storage:
@@ -193,8 +200,8 @@ def tiled_operator(layout: Tiles, shape: tuple[int, int], eps: float, accuracy: 
     return Stored(layout, shape, eps, accuracy, storage)
 
 
-def can_share(shape: tuple[int, int], cost_range: float, eps: float, storage: int = STORAGE) -> bool:
-    return cost_range <= WIDE_RANGE * eps and 8 * shape[0] * shape[1] <= storage
+def can_share(shape: tuple[int, int], cost_range: float, eps: float, spare: int = 0) -> bool:
+    return cost_range <= WIDE_RANGE * eps and 8 * shape[0] * shape[1] <= max(STORAGE, spare)
 
 
 class Blockwise:

@@ -218,7 +218,9 @@ class Points(Spatial):
                 *(Blockwise(partial(self._block_operator, side, eps, accuracy), shape) for side, shape in sides)
             )
         if batch > 1 and self.shares_kernel(eps):
-            return Gibbs(*(Shared(self._tiles(side), shape, eps, accuracy, self.highest_cost()) for side, shape in sides))
+            return Gibbs(
+                *(Shared(self._tiles(side), shape, eps, accuracy, self.highest_cost()) for side, shape in sides)
+            )
         return Gibbs(*(tiled_operator(self._tiles(side), shape, eps, accuracy, batch) for side, shape in sides))
 
     def shares_kernel(self, eps: float) -> bool:

@@ -9,9 +9,11 @@ from monge.core import pool
 from monge.core.arrays import Array
 from monge.geometry.operators import mean_by_softmin
 from monge.geometry.protocol import Entries, Operator
-from monge.kernels.cpu import separable
+from monge.kernels.cpu import separable, small_grid
 
 _NO_ADDEND = np.empty(0)
+# Up to this length of an axis, a product with its whole kernel is faster than a search for the terms that matter.
+SHORT = 64
 
 
 class Separable:
@@ -30,6 +32,14 @@ class Separable:
         self.axes = [
             separable.plan_axis(n, power, h**power / eps, accuracy) for n, h in zip(shape, spacing, strict=True)
         ]
+        rates = spacing**power / eps
+        ranges = rates * (np.array(shape) - 1.0) ** power
+        small = max(shape) <= SHORT and ranges.max() <= small_grid.LIFT and ranges.sum() <= small_grid.RANGE
+        self.whole = (
+            (np.array(shape), small_grid.pack_tables(shape, rates, power))
+            if small and math.prod(shape) <= SHORT**2
+            else None
+        )
 
     def _convolve(self, source: Array, addend: Array, axes: list[int], sign: float, out: Array) -> None:
         source, addend, out = source.reshape(-1), addend.reshape(-1), out.reshape(-1)
@@ -40,7 +50,10 @@ class Separable:
             source, addend = out, _NO_ADDEND
 
     def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:
-        self._convolve(potential, log_mass, list(range(len(self.shape))), -1.0, out)
+        if self.whole:
+            pool.run(small_grid.softmin, len(out), 3 * out.size, potential, log_mass, *self.whole, out)
+        else:
+            self._convolve(potential, log_mass, list(range(len(self.shape))), -1.0, out)
 
     def mean(self, h: Array, values: Array) -> Array:
         return mean_by_softmin(self, h, values, 1)

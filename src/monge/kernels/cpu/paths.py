@@ -13,7 +13,7 @@ LANES = 16
 def shortest_paths(
     starts: Array, heads: Array, lengths: Array, sources: Array, out: Array, start: int, stop: int
 ) -> None:
-    """Write the row of `out` of each of the given sources, for edges in compressed rows. Nodes queue when they improve."""
+    """Write the row of `out` for each source, from edges in compressed rows. Nodes queue when they improve."""
     n = len(starts) - 1
     # Distances are negated, as there is a vector maximum.
     gains, queue, waiting = np.empty((n, LANES)), np.empty(n + 1, np.uint32), np.zeros(n, np.bool_)

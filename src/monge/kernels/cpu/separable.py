@@ -108,12 +108,13 @@ def _find_windows(h: Array, axis: Axis, rough: Array, lows: Array, highs: Array)
 
 
 @inlined
-def _multiply(weights: Array, count: int, table: Array, at: int, sums: Array) -> None:
-    """`GROUP` columns of the table, from its flat offset `at`, times the weights."""
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, weights, LANES)
-    tile, entries = table.shape[1], table.reshape(table.size)
+def multiply(
+    weights: Array, first: int, count: int, entries: Array, at: int, tile: int, floor: float, sums: Array
+) -> None:
+    """`GROUP` columns of a flat table `tile` wide, from `at`, times the weights from `first`, plus `floor`."""
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(floor, weights, LANES)
     for k in range(count):
-        weight, row = load(weights, k * LANES, LANES), np.uint64(at + k * tile)
+        weight, row = load(weights, first + k * LANES, LANES), np.uint64(at + k * tile)
         s0 += weight * entries[row]
         s1 += weight * entries[row + np.uint64(1)]
         s2 += weight * entries[row + np.uint64(2)]
@@ -134,8 +135,7 @@ def _multiply(weights: Array, count: int, table: Array, at: int, sums: Array) ->
 
 @helper
 def _squared_lines(h: Array, axis: Axis, lows: Array, highs: Array, weights: Array, sums: Array, out: Array) -> None:
-    rate, table = axis.rate, axis.table
-    span, tile = table.shape
+    rate, table, (span, tile) = axis.rate, axis.table.reshape(axis.table.size), axis.table.shape
     for border in range(len(lows) - 1):
         centre, low, high = border * tile + (tile - 1) / 2, lows[border], highs[border + 1]
         for first in range(low, high + 1, span):
@@ -152,7 +152,7 @@ def _squared_lines(h: Array, axis: Axis, lows: Array, highs: Array, weights: Arr
             skipped, shift = (span - count) // 2, top - axis.lift
             tilt = 2 * (first - skipped + (span - 1) / 2 - centre)
             for group in range(0, min(tile, len(h) - border * tile), GROUP):
-                _multiply(weights, count, table, skipped * tile + group, sums)
+                multiply(weights, 0, count, table, skipped * tile + group, tile, 0.0, sums)
                 for k in range(GROUP):
                     i = border * tile + group + k
                     value = log(widen(load(sums, k * LANES, LANES))) + shift + rate * (i - centre) * (tilt - i + centre)
