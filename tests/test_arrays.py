@@ -53,12 +53,6 @@ def test_float32_inputs_reach_a_float64_tolerance():
     assert monge.solve(monge.Points(X + 1000, Y + 1000), eps=1e-3, tol=1e-11).converged
 
 
-def test_a_tensor_that_needs_a_gradient_is_refused():
-    torch = pytest.importorskip("torch")
-    with pytest.raises(NotImplementedError, match="x requires a gradient"):
-        monge.Points(torch.ones(3, requires_grad=True))
-
-
 def test_data_frames_are_aligned_by_column_name():
     x, y = pd.DataFrame(X, columns=["u", "v"]), pd.DataFrame(Y, columns=["u", "v"])
     result = monge.solve(monge.Points(x, y[["v", "u"]]), pd.Series(np.full(20, 0.05)), eps=0.05)

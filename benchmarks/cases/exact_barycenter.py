@@ -138,7 +138,7 @@ if "MONGE_ELLIPSES" in os.environ:
             ellipse_clouds,
             score,
             Contender("monge", ours_free),
-            [Contender("POT", partial(pot_free, 1625), counts_iterations=True, compiles=False)],
+            [Contender("POT", partial(pot_free, 1625), range(4, 40), compiles=False)],
             goal=0.26666,
             peer_goal=0.266695,
             speedup=5,

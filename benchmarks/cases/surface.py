@@ -52,7 +52,7 @@ def total_error(given, _, masses):
 
 
 def warm_up():
-    ours("heat", None, (*data.cortex()[:2], np.ones((2, 10242))), None)()
+    ours("heat", False, (*data.cortex()[:2], np.ones((2, 10242))), None)()
 
 
 CASES = [
@@ -73,7 +73,7 @@ CASES = [
         "cortex, 16 inputs, heat, 163,842 vertices, the same eps",
         partial(data.cortex, 2),
         total_error,
-        Contender("monge", partial(ours, "heat", None, eps=18.2)),
+        Contender("monge", partial(ours, "heat", False, eps=18.2)),
         memory=4e9,
         warm_up=warm_up,
     ),

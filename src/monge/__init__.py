@@ -7,7 +7,13 @@ from monge.barycenters.means import euclidean_mean, pooled_mean, symmetric_kl_me
 from monge.barycenters.result import Barycenter
 from monge.core.errors import ConvergenceError, ConvergenceWarning
 from monge.core.iteration import Progress
+from monge.core.tracing import grad
 from monge.geometry import Graph, Grid, Mesh, Points
+from monge.losses.cumulative import cramer_distance, kolmogorov_smirnov
+from monge.losses.dual_norms import dudley_norm, flat_norm, witness
+from monge.losses.mmd import mmd
+from monge.losses.padding import pad
+from monge.losses.phi import Entropy, phi_divergence, phi_dual
 from monge.losses.sinkhorn import sinkhorn_divergence
 from monge.transport.algebra import glue, split_permutations
 from monge.transport.assignment import assign
@@ -25,6 +31,7 @@ __all__ = [
     "Barycenter",
     "ConvergenceError",
     "ConvergenceWarning",
+    "Entropy",
     "Graph",
     "Grid",
     "Mesh",
@@ -36,12 +43,21 @@ __all__ = [
     "assign",
     "barycenter",
     "c_transform",
+    "cramer_distance",
+    "dudley_norm",
     "euclidean_mean",
+    "flat_norm",
     "free_barycenter",
     "gaussian",
     "glue",
+    "grad",
+    "kolmogorov_smirnov",
     "legendre_transform",
+    "mmd",
     "monotone_map",
+    "pad",
+    "phi_divergence",
+    "phi_dual",
     "pooled_mean",
     "quantile",
     "scale_matrix",
@@ -51,4 +67,5 @@ __all__ = [
     "split_permutations",
     "symmetric_kl_mean",
     "wasserstein",
+    "witness",
 ]

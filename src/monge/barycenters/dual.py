@@ -15,6 +15,7 @@ from monge.entropic.barycentric import Barycentric
 from monge.entropic.newton import conjugate_gradients
 from monge.entropic.problem import Sweep, log_of
 from monge.geometry.bundle import Costs
+from monge.geometry.operators import batch_means
 
 # Steps that L-BFGS remembers, and the error under which truncated Newton takes over.
 MEMORY, NEWTON_ERROR, CG_STEPS = 10, 1e-3, 100
@@ -99,12 +100,6 @@ class Dual(Barycentric):
             direction += (multiples.pop() - _dot(y, direction) / curvature) * s
         return direction
 
-    def _averaged(self, side: int, potential: Array, log_mass: Array, minima: Array, values: Array) -> Array:
-        """Each plan's conditional mean of its row of `values`, through the soft minimum of a lifted copy."""
-        lift, out = 2 * np.abs(values).max() + 1e-300, np.empty(minima.shape)
-        self.gibbs[side].softmin(potential + np.log1p(values / lift), log_mass, out)
-        return lift * np.expm1(np.subtract(minima, out, out=np.zeros(out.shape), where=out < np.inf))
-
     def _newton(self, point: _Point, scale: Array, iteration: Any) -> Array:
         minima, damping = np.empty(self.w.shape), iteration.error / REACH
         self.gibbs.rows.softmin(self.g, self.log_mass, minima)
@@ -112,8 +107,8 @@ class Dual(Barycentric):
         def hessian(flat: Array) -> Array:
             iteration.spend()
             change = self._combined(flat)
-            answer = self._averaged(1, self.w, self.log_open, self.g, change)
-            change = point.marginals * (change - self._averaged(0, self.g, self.log_mass, minima, answer))
+            answer = batch_means(self.gibbs.columns, self.w, self.log_open, self.g, change)
+            change = point.marginals * (change - batch_means(self.gibbs.rows, self.g, self.log_mass, minima, answer))
             return self._separated(change + damping * scale * self._combined(flat))
 
         steps = int(min(CG_STEPS, iteration.limit - iteration.control.n_iter - 1))

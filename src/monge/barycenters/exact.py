@@ -13,7 +13,7 @@ from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic import loop
 from monge.entropic.barycentric import Barycentric
-from monge.geometry.bundle import Costs
+from monge.geometry.bundle import Bundle, Costs
 from monge.geometry.protocol import COLUMNS
 
 # The effort spent on the entropic guess, and its eps as a share of the default.
@@ -42,3 +42,17 @@ def exact_average(costs: Costs, measures: Array, weights: Array, control: Contro
         return Average(found, total, 0.0, 0.0, 0, partial(float, value), gap=0.0)
     best = solve_program(each, masses, weights, _guess(costs, measures, weights), control, aim)
     return Average(best.masses, total, 0.0, best.error, control.n_iter, partial(float, best.value), gap=best.gap)
+
+
+def exact_potentials(costs: Costs, measures: Array, weights: Array) -> Array:
+    """The gradient of the optimum in the measures, which have total 1. The plans' own potentials would not be it."""
+    kept, found = np.flatnonzero(weights).tolist(), np.zeros(measures.shape)
+    each = [costs.of_input(s) for s in kept]
+    masses = [measures[s, : cost.shape[COLUMNS]] for s, cost in zip(kept, each, strict=True)]
+    among = costs.among(weights > 0) if isinstance(costs, Bundle) else costs
+    guess = _guess(among, measures[kept, : among.shape[COLUMNS]], weights[kept])
+    best = solve_program(each, masses, weights[kept], guess, Control(1e-6, None, False), 1e-10)
+    for s, cost, f in zip(kept, each, best.potentials, strict=True):
+        g = cost.cheapest(COLUMNS, np.where(f < np.inf, f, -np.inf), 1)[0]
+        found[s, : len(g)] = weights[s] * np.where(g < np.inf, g, 0)
+    return found

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from monge.autodiff.call import traceable
 from monge.barycenters.dual import Dual
 from monge.barycenters.exact import exact_average
 from monge.barycenters.inputs import read_inputs, read_weights, support_of
@@ -13,6 +14,7 @@ from monge.barycenters.penalties import read_penalty
 from monge.barycenters.primal import Primal
 from monge.barycenters.result import Average, Barycenter
 from monge.barycenters.smoothed import Pose, smoothed_average
+from monge.barycenters.traced import TracedBarycenter
 from monge.core import checks
 from monge.core.arrays import ArrayLike, member_of, merge_styles
 from monge.core.iteration import Control, ProgressOption
@@ -60,6 +62,7 @@ def _choose(method: str | None, exact: bool, penalised: bool, debias: bool | Non
     return chosen
 
 
+@traceable(TracedBarycenter)
 def barycenter(
     geometry: Any,
     measures: ArrayLike,

@@ -8,7 +8,7 @@ import numpy as np
 
 from monge.barycenters.descent import Atoms, Descent
 from monge.barycenters.frechet import Space
-from monge.barycenters.inputs import Clouds, read_clouds, read_weights
+from monge.barycenters.inputs import read_weights
 from monge.barycenters.line import free_on_a_line
 from monge.barycenters.matching import Matching, Splitting, equal_parts, settle
 from monge.barycenters.multimarginal import multimarginal
@@ -16,6 +16,7 @@ from monge.barycenters.result import Average, Barycenter
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, align_columns, member_of, stack
 from monge.core.iteration import Control, ProgressOption
+from monge.geometry.clouds import Clouds, read_clouds
 from monge.geometry.points import read_points
 
 DEFAULT_TOLERANCE = 1e-6

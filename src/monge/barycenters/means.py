@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from monge.barycenters.inputs import read_clouds, read_weights
+from monge.barycenters.inputs import read_weights
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
+from monge.geometry.clouds import read_clouds
 
 
 def pooled_mean(clouds: Any, masses: Any = None, weights: ArrayLike | None = None) -> Any:

@@ -45,6 +45,7 @@ class Optimum(NamedTuple):
     value: float
     gap: float
     error: float
+    potentials: Array  # a valid dual's c-transforms on the barycenter's bins, one row for each input
 
 
 class _Program:
@@ -57,6 +58,7 @@ class _Program:
         self.starts = np.cumsum([0, *map(len, used)])
         self.places = np.full(len(guess.masses), -1)  # of each bin among those in use
         b = np.concatenate([b[some] / b[some].sum() for b, some in zip(measures, used, strict=True)])
+        self.transforms = guess.f
         self._begin(b, guess)
 
     def _begin(self, b: Array, guess: Guess) -> None:
@@ -130,6 +132,7 @@ class _Program:
         tails, heads, costs = self._new(pairs, known)
         z = np.maximum(np.abs(interior.reduced_costs(tails, heads, costs)), least)
         interior.add_arcs(tails, heads, costs, mean / z, z)
+        self.transforms = f / self.weights[:, None]
         return float((interior.b * interior.g).sum() + excess.min() + interior.level) + self.constant
 
     @property
@@ -189,9 +192,8 @@ def solve_program(
         ceiling = float(weights @ [cost.highest_cost() for cost in costs])
     scale = max(unit, mean_excess(costs[int(weights.argmax())].typical_costs(), BAN * unit))
     for _ in range(STARTS):
-        masses, proven = _Program(costs, measures, weights, guess).run(
-            control, aim, ceiling + 1e-6 * abs(ceiling) + unit
-        )
+        program = _Program(costs, measures, weights, guess)
+        masses, proven = program.run(control, aim, ceiling + 1e-6 * abs(ceiling) + unit)
         bound = max(bound, proven)
         try:
             plans = _transports(costs, measures, masses)
@@ -209,4 +211,4 @@ def solve_program(
         error = gap / max(abs(value), NEAR_ZERO * scale) if gap < math.inf else gap
         if error <= control.tol or control.n_iter >= control.max_iter:
             break
-    return Optimum(best, value, gap, error)
+    return Optimum(best, value, gap, error, program.transforms)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monge.core import pool
+from monge.core.tracing import is_traced
 
 Array = NDArray[Any]
 # A list, or a NumPy, pandas, torch or JAX array.
@@ -43,15 +44,20 @@ class Style(NamedTuple):
         return values if values.ndim else values[()]
 
 
+def refuse_traced(name: str, values: Any) -> None:
+    if is_traced(values):
+        raise NotImplementedError(f"{name} is being traced, and there is no gradient in it here; pass it detached")
+
+
 def _unwrap(name: str, values: ArrayLike) -> tuple[Any, Style]:
     if isinstance(values, np.ndarray):
         if np.ma.is_masked(values) if type(values) is not np.ndarray else False:
             raise ValueError(f"{name} has masked entries; say what they stand for with `.filled(...)`")
         return values, Style()
+    if hasattr(values, "shape"):
+        refuse_traced(name, values)
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch and isinstance(values, torch.Tensor):
-        if values.requires_grad and torch.is_grad_enabled():
-            raise NotImplementedError(f"{name} requires a gradient, which monge does not give yet; pass `.detach()`")
         plain = values.detach().cpu()
         return (plain.float() if plain.dtype == torch.bfloat16 else plain).numpy(), Style("torch", values.device)
     if jax and isinstance(values, jax.Array):

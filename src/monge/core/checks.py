@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monge.core.arrays import Array, ArrayLike, Style, to_numpy
+from monge.core.arrays import Array, ArrayLike, Style, refuse_traced, to_numpy
 
 Shape = tuple[int, ...]
 
@@ -30,6 +30,7 @@ def finite(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array, 
 
 def number(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
     """A positive real number, which may be zero or infinite only where that is allowed."""
+    refuse_traced(name, value)
     try:
         real = math.nan if isinstance(value, str | bytes) else float(value)
     except (TypeError, ValueError):

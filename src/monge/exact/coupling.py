@@ -1,6 +1,7 @@
 """An exact plan, held as its entries."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,24 +22,30 @@ class SparseCoupling:
     def marginal(self, side: int) -> Array:
         return np.bincount(self.plan[side], self.plan[2], self.geometry.shape[side]).astype(float)
 
-    def _at_cheapest(self, geometry: Geometry, side: int, values: Array) -> Array:
-        own, other, _ = geometry.cheapest(side, self.potentials[1 - side], 1)[1]
-        out = np.zeros((geometry.shape[side], values.shape[1]))
-        out[own] = values[other]
-        return out
-
-    def mean(self, values: Array, side: int) -> Array:
+    def nearest(self, geometry: Geometry, side: int) -> Any:
+        """The sparse matrix that gives each bin of a side its cheapest partner."""
         from scipy.sparse import csr_array
 
+        own, other, _ = geometry.cheapest(side, self.potentials[1 - side], 1)[1]
+        own, firsts = np.unique(own, return_index=True)
+        return csr_array((np.ones(len(own)), (own, other[firsts])), geometry.shape[:: 1 - 2 * side])
+
+    def averaging(self, side: int) -> Any:
+        """The sparse matrix of `mean`."""
+        from scipy.sparse import csr_array, eye_array
+
         marginal, own, other = self.marginal(side), self.plan[side], self.plan[1 - side]
-        means = csr_array((self.plan[2] / marginal[own], (own, other)), (len(marginal), len(values))) @ values
-        idle = np.flatnonzero(marginal == 0)
-        if len(idle) and self.geometry.edges() is not None and self.geometry.symmetric:
-            means[idle] = values[idle]  # under W1, staying put is always among the cheapest moves
-        elif len(idle):
-            part = self.geometry.take(idle, None) if side == ROWS else self.geometry.take(None, idle)
-            means[idle] = self._at_cheapest(part, side, values)
-        return means
+        matrix = csr_array((self.plan[2] / marginal[own], (own, other)), self.geometry.shape[:: 1 - 2 * side])
+        if not len(idle := np.flatnonzero(marginal == 0)):
+            return matrix
+        picks = eye_array(len(marginal), format="csr")[idle]
+        if self.geometry.edges() is not None and self.geometry.symmetric:
+            return matrix + picks.T @ picks  # under W1, staying put is always among the cheapest moves
+        part = self.geometry.take(idle, None) if side == ROWS else self.geometry.take(None, idle)
+        return matrix + picks.T @ self.nearest(part, side)
+
+    def mean(self, values: Array, side: int) -> Array:
+        return self.averaging(side) @ values
 
     def dense(self) -> Array:
         plan = np.zeros(self.geometry.shape)
@@ -50,7 +57,7 @@ class SparseCoupling:
         yield self.plan[ROWS][kept], self.plan[COLUMNS][kept], self.plan[2][kept]
 
     def mean_from(self, geometry: Geometry, values: Array) -> Array:
-        return self._at_cheapest(geometry, ROWS, values)
+        return self.nearest(geometry, ROWS) @ values
 
     def potential_on(self, geometry: Geometry) -> Array:
         return np.minimum(geometry.cheapest(ROWS, self.potentials[COLUMNS], 1)[0], self.cap)

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from monge.core.arrays import refuse_traced
 from monge.geometry.graph import Graph
 from monge.geometry.grid import Grid
 from monge.geometry.matrix import DenseMatrix, SparseMatrix
@@ -21,6 +22,9 @@ def as_geometry(geometry: Any, copy: bool = True, exact: bool = False) -> Geomet
             raise ValueError("distance='heat' needs a positive eps; exact transport takes distance='geodesic'")
         return geometry.solved_as
     if isinstance(geometry, Geometry):
+        if geometry.traced_arrays:
+            refuse_traced("geometry", geometry)
+            return geometry.detached()  # type: ignore[attr-defined]
         return geometry
     sparse = sys.modules.get("scipy.sparse")
     return SparseMatrix(geometry) if sparse and sparse.issparse(geometry) else DenseMatrix.checked(geometry, copy)

@@ -136,6 +136,10 @@ class Grid(Spatial):
     def convex_line(self) -> tuple[Array, Array, float] | None:
         return self.points.convex_line() if len(self.dimensions) == 1 else None
 
+    @property
+    def on_a_line(self) -> bool:
+        return len(self.dimensions) == 1 and self._metric.name == "euclidean"
+
     def edges(self) -> Entries | None:
         return self._steps() if (self._metric.name, self.p) == ("cityblock", 1) else None
 

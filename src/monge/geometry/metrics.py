@@ -49,6 +49,18 @@ class Metric(NamedTuple):
     def curved(self) -> bool:
         return self.base == tiles.ANGLE
 
+    def pull_back(self, points: Array, embedded: Array, gradient: Array) -> Array:
+        """From a gradient in the embedded points to one in the points."""
+        if self.embed is _as_given:
+            return gradient
+        if self.embed is _unit_vectors:
+            along = embedded * np.vecdot(gradient, embedded)[:, None]
+            return (gradient - along) / np.vecdot(points, embedded)[:, None]
+        latitude, longitude = np.radians(points).T
+        north = [-np.sin(latitude) * np.cos(longitude), -np.sin(latitude) * np.sin(longitude), np.cos(latitude)]
+        east = embedded[:, 0] * gradient[:, 1] - embedded[:, 1] * gradient[:, 0]
+        return np.radians(np.column_stack([np.vecdot(np.transpose(north), gradient), east]))
+
     def restore(self, directions: Array) -> Array:
         """Points of a curved metric, from vectors of any length."""
         if self.name == "sphere":

@@ -54,6 +54,13 @@ def mean_by_softmin(operator: Operator, h: Array, values: Array, together: int) 
     return np.exp(minima[0] - minima[1:]).T + lowest
 
 
+def batch_means(operator: Operator, potential: Array, log_mass: Array, minima: Array, values: Array) -> Array:
+    """Each problem's weighted means of its row of `values`, from its soft `minima` and those of a tilted copy."""
+    lift, out = 2 * np.abs(values).max(1, keepdims=True) + 1e-300, np.empty(minima.shape)
+    operator.softmin(potential + np.log1p(values / lift), log_mass, out)
+    return lift * np.expm1(np.subtract(minima, out, out=np.zeros(out.shape), where=out < np.inf))
+
+
 class Streamed:
     """Computes every term afresh, so it takes no memory and is right for any potentials."""
 

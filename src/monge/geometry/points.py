@@ -1,17 +1,19 @@
 """Point clouds."""
 
 import copy
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from monge.core import checks, pool
+from monge.core import checks, pool, tracing
 from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
 from monge.geometry import metrics
 from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
-from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
-from monge.kernels.cpu import tiles
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
+from monge.kernels.cpu import radial, tiles
+from monge.kernels.cpu.derivatives import add_pair_gradients
 from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
 from monge.kernels.cpu.pruning import MOST_DIMENSIONS
@@ -29,12 +31,20 @@ _NO_MATRIX = np.empty(0)
 
 def read_points(name: str, points: ArrayLike) -> tuple[Array, Style, bool]:
     """Coordinates (batch..., n, d), their style, and whether they came as plain numbers on a line."""
+    if isinstance(points, list | tuple) and len({len(item) for item in points if getattr(item, "ndim", 0) > 1}) > 1:
+        raise ValueError(f"{name} holds clouds of different sizes; `monge.pad` makes them one batch")
     array, style = checks.finite(name, points, copy=True)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(
             f"{name} must hold at least one point, as (n, d) or as (n,) on a line, not shape {array.shape}"
         )
     return array[:, None] if array.ndim == 1 else array, style, array.ndim == 1
+
+
+def _stand_in(points: ArrayLike) -> ArrayLike:
+    if isinstance(points, list | tuple) and tracing.is_traced(points):
+        raise NotImplementedError("a list of traced arrays must be stacked into one, or padded with `monge.pad`")
+    return np.ones(points.shape) if tracing.library_of(points) else points
 
 
 class _Cloud:
@@ -92,8 +102,11 @@ class Points(Spatial):
         self, x: ArrayLike, y: ArrayLike | None = None, *, metric: metrics.MetricOption = "euclidean", p: float = 2
     ) -> None:
         self.metric, self.p = metric, checks.number("p", p)
+        if tracing.is_traced(x) or tracing.is_traced(y):
+            self.traced_arrays = {"x": x} if y is None else {"x": x, "y": y}
+            x, y = (_stand_in(points) for points in (x, y))
         self._names = column_names(x)
-        points, self.style, self._on_a_line = read_points("x", x)
+        points, self.style, self._plain_numbers = read_points("x", x)
         self._metric = metrics.find_metric(metric, points.shape[-1])
         first = second = _Cloud(points, self._metric.embed("x", points))
         if y is not None:
@@ -172,7 +185,95 @@ class Points(Spatial):
         return self._clouds[side].embedded if self.curved else self._clouds[side].points
 
     def from_positions(self, means: Array) -> Array:
-        return self._metric.restore(means) if self.curved else means[..., 0] if self._on_a_line else means
+        return self._metric.restore(means) if self.curved else means[..., 0] if self._plain_numbers else means
+
+    def with_power(self, p: float) -> "Points":
+        other = self._between(*self._clouds)
+        other.p = p
+        return other
+
+    # Gradients
+
+    def detached(self) -> "Points":
+        return Points(**self.traced_arrays or {}, metric=self.metric, p=self.p)
+
+    def _traced(self, read: Callable[["Points"], Any], trailing: checks.Shape, constant: bool) -> Any:
+        given = self.traced_arrays or {}
+        names = [name for name, points in given.items() if tracing.library_of(points)]
+
+        def run(*arrays: Array) -> tuple[Array, tracing.Pullback]:
+            plain = Points(**given | dict(zip(names, arrays, strict=True)), metric=self.metric, p=self.p)
+
+            def pull(cotangent: Array, wanted: Any) -> list[Array]:
+                found, pairs = (
+                    {"x": np.zeros(plain.x.shape), "y": np.zeros(plain.y.shape)},
+                    np.indices(self.shape).reshape(2, -1),
+                )
+                for index in np.ndindex(self.batch_shape):
+                    both = plain.member(index).pair_gradients([(pairs[0], pairs[1], cotangent[index].ravel())])
+                    for name, gradient in zip(("x", list(given)[-1]), both, strict=True):
+                        member_of(found[name], 2, index)[:] += gradient
+                return [found[name].reshape(array.shape) for name, array in zip(names, arrays, strict=True)]
+
+            return np.asarray(read(plain)), pull
+
+        operation = tracing.Operation(run, lambda: self.batch_shape + trailing, constant=constant)
+        return tracing.apply(operation, [given[name] for name in names])
+
+    @property
+    def scale(self) -> Any:
+        """The mean cost, for choosing `eps` and `rho`. It carries no gradient."""
+        return self._traced(lambda plain: plain.scale, (), True) if self.traced_arrays else super().scale
+
+    def toarray(self) -> Any:
+        return self._traced(Points.toarray, self.shape, False) if self.traced_arrays else super().toarray()
+
+    def embedded(self, side: int) -> Array:
+        return self._clouds[side].embedded
+
+    def _pull_back(self, side: int, gradient: Array) -> Array:
+        if callable(self.metric):
+            raise NotImplementedError("a callable metric has no gradient in the points; pass its cost matrix instead")
+        return self._metric.pull_back(self._clouds[side].points, self.embedded(side), gradient)
+
+    def pair_gradients(self, blocks: Iterable[Entries]) -> tuple[Array, Array]:
+        """The gradients in x and in y of a weighted sum of costs."""
+        x, y = self.embedded(ROWS), self.embedded(COLUMNS)
+        dx, dy = np.zeros(x.shape), np.zeros(y.shape)
+        for rows, columns, weights in () if callable(self.metric) else blocks:
+            pairs = rows.astype(np.int32), columns.astype(np.int32), self._factor * weights.astype(float)
+            add_pair_gradients(self._metric.base, self._power, x, y, *pairs, dx, dy)
+        return self._pull_back(ROWS, dx), self._pull_back(COLUMNS, dy)
+
+    def quadratic_gradient(self, side: int, masses: Array, means: Array) -> Array:
+        """One side's, for a quadratic cost, from each point's mass and the mean of its embedded partners."""
+        return self._pull_back(side, 2 * self._factor * masses[:, None] * (self.embedded(side) - means))
+
+    # Sums of the kernel -cost if rate is 0, and of exp(-rate * cost) otherwise
+
+    def _radial(self, task: Any, side: int, rate: float, weights: Array, *trailing: int) -> Array:
+        layout, out = self._by_coordinates(side), np.empty((self.shape[side], *trailing))
+        time = self.shape[0] * self.shape[1] * (1 + len(layout.columns) / 8)
+        pool.run(task, len(layout.rows), time, layout, rate, np.ascontiguousarray(weights), out)
+        return out
+
+    def kernel_sums(self, side: int, rate: float, weights: Array) -> Array:
+        return self._radial(radial.sums, side, rate, weights)
+
+    def kernel_slopes(self, side: int, rate: float, weights: Array) -> Array:
+        """The gradient of each of one side's sums in its own point."""
+        if self._metric.base == tiles.SQUARED:
+            return self._pull_back(side, self._radial(radial.slopes, side, rate, weights, self.embedded(side).shape[1]))
+        turned, start = self._between(self._clouds[side], self._clouds[1 - side]), 0
+        slopes = np.zeros(turned.x.shape)
+        for block in turned.row_blocks():
+            rows, columns = np.indices(block.shape).reshape(2, -1)
+            pulls = -weights * (rate * np.exp(-rate * block) if rate else np.ones(block.shape))
+            slopes, start = (
+                slopes + turned.pair_gradients([(start + rows, columns, pulls.ravel())])[0],
+                start + len(block),
+            )
+        return slopes
 
     # The cost, laid out for the kernels
 
@@ -199,6 +300,9 @@ class Points(Spatial):
                 self._cache["bases"] = self._bases()
             transposed = side == COLUMNS or (self.x is self.y and self.symmetric)  # the faster way to read a matrix
             return matrix_tiles(self._cache["bases"], transposed, self._power, self._factor)
+        return self._by_coordinates(side)
+
+    def _by_coordinates(self, side: int) -> Tiles:
         own, other = self._clouds[side], self._clouds[1 - side]
         order, rows = tiles.pack_rows(own.embedded, own.order)
         return Tiles(
@@ -231,7 +335,7 @@ class Points(Spatial):
         pool.run(tiles.fill_costs, len(layout.rows), costs.size * (2 + len(layout.columns) / 8), layout, costs)
         return costs
 
-    def _row_blocks(self) -> Any:
+    def row_blocks(self) -> Any:
         first, second = self._clouds
         step = max(TILE, 2**22 // len(second.points))
         for start in range(0, len(first.points), step):
@@ -239,7 +343,7 @@ class Points(Spatial):
 
     def mean_cost(self) -> float:
         if not self.quadratic:
-            return float(sum(block.sum() for block in self._row_blocks())) / (self.shape[0] * self.shape[1])
+            return float(sum(block.sum() for block in self.row_blocks())) / (self.shape[0] * self.shape[1])
         x, y = (cloud.embedded for cloud in self._clouds)
         return self._factor * float(x.var(0).sum() + y.var(0).sum() + np.square(x.mean(0) - y.mean(0)).sum())
 
@@ -254,13 +358,13 @@ class Points(Spatial):
 
     def highest_cost(self) -> float:
         if "highest" not in self._cache:
-            self._cache["highest"] = max(float(block.max()) for block in self._row_blocks())
+            self._cache["highest"] = max(float(block.max()) for block in self.row_blocks())
         return self._cache["highest"]
 
     def neighbour_eps(self) -> float:
         first = self._clouds[ROWS]
         probes = self._between(first.take(np.s_[:: len(first.points) // 4096 + 1]), first)
-        nearest = np.concatenate([block.min(1, where=block > 0, initial=np.inf) for block in probes._row_blocks()])
+        nearest = np.concatenate([block.min(1, where=block > 0, initial=np.inf) for block in probes.row_blocks()])
         nearest = nearest[nearest < np.inf] ** (1 / self.p)
         return float(1.5 * np.median(nearest)) ** self.p if len(nearest) else 1.0
 
@@ -286,8 +390,11 @@ class Points(Spatial):
         return self._between(first, second), self._between(self._clouds[ROWS], second)
 
     def convex_line(self) -> tuple[Array, Array, float] | None:
-        on_a_line = self.x.shape[-1] == 1 and self._metric.name == "euclidean" and self.p >= 1
-        return (self.x[:, 0], self.y[:, 0], self.p) if on_a_line else None
+        return (self.x[:, 0], self.y[:, 0], self.p) if self.on_a_line and self.p >= 1 else None
+
+    @property
+    def on_a_line(self) -> bool:
+        return self.x.shape[-1] == 1 and self._metric.name == "euclidean"
 
     def coarser(self) -> Coarsening | None:
         if not self.quadratic or self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:

@@ -77,6 +77,7 @@ class Geometry(Priced):
     shape: tuple[int, int]  # of the cost matrix
     batch_shape: Shape = ()
     style: Style = Style()
+    traced_arrays: dict[str, Any] | None = None  # its arguments, if the values that it holds only stand in for them
     p: float = 1.0  # the power of a distance that the cost is
     # Whether only the Gibbs kernel is given. Each eps is then another cost, and single entries are dear.
     depends_on_eps: bool = False
@@ -163,6 +164,11 @@ class Geometry(Priced):
     def member(self, index: Shape) -> "Geometry":
         """One geometry of a batch, at an index into any shape that the batch broadcasts to."""
         return self
+
+    @property
+    def on_a_line(self) -> bool:
+        """Whether the bins are numbers, with the usual distance."""
+        return False
 
     def neighbours(self) -> tuple[Array, Array] | None:
         """The pairs of rows that touch, if there is such a thing."""

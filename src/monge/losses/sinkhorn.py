@@ -2,12 +2,16 @@
 
 import dataclasses
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from monge.autodiff.call import loss
+from monge.autodiff.envelope import Solved, add_cost_gradient, mass_gradient
+from monge.autodiff.gradients import Costs, Differentiable, Gradients
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, merge_styles, stack
+from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
 from monge.geometry import Geometry, Network, as_geometry
@@ -48,6 +52,33 @@ def _solve(requests: list[Request], control: Control) -> tuple[list[list[Solutio
     return parts, cross - first / 2 - second / 2, [solution.error for part in parts for solution in part]
 
 
+def _pull(
+    requests: list[Request],
+    parts: list[list[Solution]],
+    given: tuple[Array, Array],
+    tol: float,
+    cotangent: Array,
+    gradients: Gradients,
+) -> None:
+    cross = requests[0]
+    for index in batch_indices(cross.batch_shape):
+        masses, weight = (member_of(cross.a, 1, index), member_of(cross.b, 1, index)), float(cotangent[index])
+        solutions = [
+            part[member_of(np.arange(len(part)).reshape(r.batch_shape), 0, index)]
+            for part, r in zip(parts, requests, strict=True)
+        ]
+        costs, between = Costs(gradients, cross.geometry, index), Solved(solutions[0], masses, cross.rho, tol=tol)
+        add_cost_gradient(costs, between, weight)
+        for side, name in (ROWS, "a"), (COLUMNS, "b"):
+            own = Solved(solutions[1 + side], (masses[side], masses[side]), cross.rho, tol=tol)
+            add_cost_gradient(costs, own, -weight / 2, (side, side))
+            if name in gradients.wanted:
+                found = mass_gradient(between, side) - (mass_gradient(own, ROWS) + mass_gradient(own, COLUMNS)) / 2
+                found += cross.eps / 2 * (1 - math.sqrt(masses[1 - side].sum() / masses[side].sum()))
+                gradients.add_masses(name, given[side], index, weight * found, normalised=cross.rho[side] == math.inf)
+
+
+@loss()
 def sinkhorn_divergence(
     geometry: Any,
     a: ArrayLike | None = None,
@@ -58,7 +89,7 @@ def sinkhorn_divergence(
     tol: float | None = None,
     max_iter: int | None = None,
     progress: ProgressOption = False,
-) -> Any:
+) -> Differentiable:
     """OT(a, b) - OT(a, a) / 2 - OT(b, b) / 2, where OT is the `value` of `solve`. It is 0 when the measures are equal.
 
     Without `rho`, each measure is scaled to total 1. With it, totals count, and (eps / 2) (sqrt|a| - sqrt|b|)² is
@@ -75,6 +106,7 @@ def sinkhorn_divergence(
     target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
     style = merge_styles(geometry.style, source_style, target_style)
     shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
+    given = source, target
     mass_term, unit = (
         eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
         np.sqrt(source_totals * target_totals),
@@ -93,9 +125,9 @@ def sinkhorn_divergence(
             control.tol = max(1e-10, min(asked / 100, 1e-4 * size))
             starts = ([(solution.f, eps) for solution in part] for part in parts)
             again = [dataclasses.replace(r, starts=s, accuracy=0) for r, s in zip(requests, starts, strict=True)]
-            _, divergence, errors = _solve(again, control)
+            parts, divergence, errors = _solve(again, control)
             control.tol = asked
     divergence = divergence + mass_term
     result = style.wrap(np.maximum(divergence, 0) if isinstance(geometry, Spatial) else divergence)
     control.conclude(result, errors)
-    return result
+    return Differentiable(result, partial(_pull, requests, parts, given, control.tol))

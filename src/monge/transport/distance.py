@@ -1,9 +1,13 @@
 """Wasserstein distances."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
+from monge.autodiff.call import loss
+from monge.autodiff.envelope import Solved, add_cost_gradient, weighted_entries
+from monge.autodiff.gradients import Costs, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.exact.line import mean_costs
@@ -33,7 +37,27 @@ def _members(masses: list[Array | None], index: checks.Shape) -> list[Array | No
     return [None if side is None else member_of(side, 1, index) for side in masses]
 
 
-def wasserstein(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Any:
+def _exactly(member: Geometry, masses: list[Array | None], index: checks.Shape, style: Style) -> Solved:
+    pairs = zip(_members(masses, index), member.shape, strict=True)
+    source, target = (np.ones(n) if some is None else some for some, n in pairs)
+    return Solved(solve_exact(member, source, target, narrow=style.narrow), (source, target))
+
+
+def _root_slope(distance: Array, p: float) -> Array:
+    """The derivative of the p-th root. A distance of zero is a minimum, so there it is zero."""
+    return np.power(distance, 1 - p, out=np.zeros(distance.shape), where=(distance > 0) | (p == 1)) / p
+
+
+def _add_masses(
+    gradients: Gradients, masses: list[Array | None], index: checks.Shape, solved: Solved, weight: float
+) -> None:
+    for name, whole, potential in zip("ab", masses, solved.potentials, strict=True):
+        if whole is not None:
+            gradients.add_masses(name, whole, index, weight * potential, normalised=True)
+
+
+@loss()
+def wasserstein(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Differentiable:
     """The exact distance W_p between the two measures, each scaled to total 1. For a bare matrix p is 1.
 
     >>> import monge
@@ -41,20 +65,28 @@ def wasserstein(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None =
     5.0
     """
     geometry = as_geometry(geometry, copy=False, exact=True)
-    (masses, style, shape), costs = _masses(geometry, a, b), []
+    (masses, style, shape), costs, kept = _masses(geometry, a, b), [], {}
     for index in batch_indices(shape):
-        member, (source, target) = geometry.member(index), _members(masses, index)
-        if ends := member.convex_line():
+        if ends := (member := geometry.member(index)).convex_line():
+            source, target = _members(masses, index)
             costs.append(mean_costs(ends[0][None], ends[1][None], source, target, ends[2])[0])
         else:
-            source, target = (
-                np.ones(n) if m is None else m for m, n in zip((source, target), member.shape, strict=True)
-            )
-            solution = solve_exact(member, source, target, narrow=style.narrow)
-            costs.append(solution.value / solution.mass)
-    return style.wrap(stack(costs, shape) ** (1 / geometry.p))
+            solved = _exactly(member, masses, index, style)
+            costs.append(solved.solution.value / solved.solution.mass)
+            kept = {index: solved}  # only the latest, as each holds on to its geometry's tables
+    distances = np.asarray(stack(costs, shape) ** (1 / geometry.p))
+
+    def pull(cotangent: Array, gradients: Gradients) -> None:
+        weights = cotangent * _root_slope(distances, geometry.p)
+        for index in batch_indices(shape):
+            solved = kept.get(index) or _exactly(geometry.member(index), masses, index, style)
+            add_cost_gradient(Costs(gradients, geometry, index), solved, weights[index] / solved.solution.mass)
+            _add_masses(gradients, masses, index, solved, weights[index])
+
+    return Differentiable(style.wrap(distances), pull)
 
 
+@loss()
 def sliced_wasserstein(
     geometry: Points | Grid,
     a: ArrayLike | None = None,
@@ -62,13 +94,14 @@ def sliced_wasserstein(
     *,
     directions: int | ArrayLike = 100,
     seed: Any = 0,
-) -> Any:
+) -> Differentiable:
     """The p-th root of the mean of W_p ** p between the measures' projections onto lines.
 
     `directions` is how many to draw at random, or the directions themselves (k, d), of any length.
     """
     if not isinstance(geometry, Points | Grid) or geometry.metric != "euclidean" or geometry.p < 1:
         raise ValueError("sliced_wasserstein needs Points or a Grid with the euclidean metric and p >= 1")
+    geometry = geometry.detached() if isinstance(geometry, Points) and geometry.traced_arrays else geometry
     (masses, style, shape), dimension = _masses(geometry, a, b), geometry.positions(ROWS).shape[-1]
     if np.ndim(directions) == 0:
         lines = np.random.default_rng(seed).standard_normal((checks.count("directions", directions), dimension))
@@ -86,4 +119,20 @@ def sliced_wasserstein(
         costs.append(
             np.concatenate([mean_costs(some @ x, some @ y, source, target, geometry.p) for some in blocks]).mean()
         )
-    return style.wrap(stack(costs, shape) ** (1 / geometry.p))
+    distances = np.asarray(stack(costs, shape) ** (1 / geometry.p))
+
+    def pull(cotangent: Array, gradients: Gradients) -> None:
+        weights = cotangent * _root_slope(distances, geometry.p) / len(lines)
+        for index, direction in itertools.product(batch_indices(shape), np.concatenate(blocks)):
+            line = Points(
+                *(member_of(geometry.positions(side), 2, index) @ direction for side in (ROWS, COLUMNS)), p=geometry.p
+            )
+            solved, into = _exactly(line, masses, index, style), Costs(gradients, geometry, index)
+            plan = weighted_entries(
+                solved.solution.coupling, np.zeros(line.shape[ROWS]), weights[index] / solved.solution.mass
+            )
+            for side, gradient in enumerate(line.pair_gradients(plan)):
+                into.add(side, gradient * direction)
+            _add_masses(gradients, masses, index, solved, weights[index])
+
+    return Differentiable(style.wrap(distances), pull)

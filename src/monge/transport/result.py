@@ -26,9 +26,11 @@ def _spatial(geometry: Geometry, method: str) -> Spatial:
 class Transport:
     """An optimal plan, or a batch of them. With a batch, each field has the batch's axes first."""
 
-    def __init__(self, solutions: list[Solution], batch_shape: checks.Shape, style: Style, tol: float) -> None:
+    def __init__(
+        self, solutions: list[Solution], batch_shape: checks.Shape, style: Style, tol: float, request: Any = None
+    ) -> None:
         self._solutions, self._batch_shape, self._style, self._tol = solutions, batch_shape, style, tol
-        self._shapes = solutions[0].coupling.geometry.shapes
+        self._shapes, self._request = solutions[0].coupling.geometry.shapes, request
 
     def __repr__(self) -> str:
         return f"Transport(value={self.value}, converged={self.converged}, error={self.error}, n_iter={self.n_iter})"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from monge.autodiff.call import traceable
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles
 from monge.core.iteration import Control, ProgressOption, default_tolerance
@@ -15,6 +16,7 @@ from monge.geometry import Geometry, as_geometry
 from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
+from monge.transport.traced import traced_transport
 
 
 def _rounding(*styles: Style) -> float:
@@ -75,6 +77,7 @@ def _solve_exactly(request: Request, init: Any, narrow: bool, control: Control) 
     return solutions
 
 
+@traceable(traced_transport)
 def solve(
     geometry: Any,
     a: ArrayLike | None = None,
@@ -134,8 +137,8 @@ def solve(
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
         if eps == 0:
             narrow = source_style.narrow or target_style.narrow
-            return Transport(_solve_exactly(request, init, narrow, control), shape, style, math.inf)
+            return Transport(_solve_exactly(request, init, narrow, control), shape, style, math.inf, request)
         solutions = solve_entropic(request, control)
-    result = Transport(solutions, shape, style, control.tol)
+    result = Transport(solutions, shape, style, control.tol, request)
     control.conclude(result, [solution.error for solution in solutions])
     return result

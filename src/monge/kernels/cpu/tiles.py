@@ -58,7 +58,7 @@ def largest(values: Array, count: int) -> float:
 
 
 @inlined
-def _squares(rows: Array, columns: Array, tile: int, column: np.uint64, sign: float) -> Vector:
+def squares(rows: Array, columns: Array, tile: int, column: np.uint64, sign: float) -> Vector:
     dimension, total = columns.shape[0], splat(0.0, rows, TILE)
     for axis in range(dimension):
         gap = load(rows, (tile * dimension + axis) * TILE, TILE) - sign * columns[axis, column]
@@ -69,7 +69,7 @@ def _squares(rows: Array, columns: Array, tile: int, column: np.uint64, sign: fl
 @helper
 def _angles(rows: Array, columns: Array, tile: int, column: np.uint64, out: Array, at: int) -> None:
     """Angles between unit vectors, accurate near 0 and near pi: halve until the series of arctan is short."""
-    tangent = sqrt(_squares(rows, columns, tile, column, 1.0)) / (sqrt(_squares(rows, columns, tile, column, -1.0)) + 2)
+    tangent = sqrt(squares(rows, columns, tile, column, 1.0)) / (sqrt(squares(rows, columns, tile, column, -1.0)) + 2)
     for _ in range(2):
         tangent = tangent / (sqrt(tangent * tangent + 1.0) + 1.0)
     series = splat(0.0, rows, TILE)
@@ -85,7 +85,7 @@ def _bases(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> No
     for k in range(count):
         column = np.uint64(chosen[k])
         if tiles.base == SQUARED:
-            store(out, k * TILE, _squares(rows, columns, tile, column, 1.0))
+            store(out, k * TILE, squares(rows, columns, tile, column, 1.0))
         elif tiles.base == ANGLE:
             _angles(rows, columns, tile, column, out, k * TILE)
         elif tiles.base == MATRIX:

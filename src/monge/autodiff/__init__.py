@@ -1,0 +1,1 @@
+"""Each gradient rule, once, in NumPy."""

@@ -1,0 +1,157 @@
+"""Gradients of what depends on an entropic plan, by differentiating the conditions that its potentials meet.
+
+Potentials here are divided by eps. Each is a damped soft minimum of the other, whose derivative is a conditional mean.
+So one linear system of the size of the masses takes the place of a record of the iterations.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from monge.autodiff.envelope import STEEPEST, Solved
+from monge.core.arrays import Array
+from monge.core.errors import ConvergenceError
+from monge.entropic.problem import log_of
+from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Operator
+
+# A cotangent of the plan, read at some pairs.
+Pairwise = Callable[[Array, Array], Any]
+
+
+def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, weights: Array, tol: float) -> Array:
+    """x with apply(x) = target, for a map that is symmetric under the weights."""
+    from scipy.sparse.linalg import LinearOperator
+
+    roots, size = np.sqrt(weights / weights.max() + 1e-30), len(target)
+    scale = np.abs(target * roots).max() or 1.0
+    operator = LinearOperator((size, size), lambda x: roots * apply(x / roots), dtype=float)
+    solution, failed = method(operator, target * roots / scale, rtol=tol, maxiter=20_000)
+    if failed:
+        raise ConvergenceError("the linear system of the gradient did not converge; raise eps or tol")
+    return solution * scale / roots
+
+
+def _minima(operator: Operator, h: Array, size: int) -> Array:
+    minima = np.empty((1, size))
+    operator.softmin(h[None], np.zeros((1, len(h))), minima)
+    return minima[0]
+
+
+class Conditional:
+    """The law of the other side's bins given each bin of one side, which may be a set of new points."""
+
+    def __init__(self, solved: Solved, side: int, geometry: Geometry | None = None) -> None:
+        coupling = solved.solution.coupling
+        self.geometry, self.eps, self.side = geometry or coupling.geometry, coupling.eps, side
+        self.h, self.potential = solved.logs(1 - side), solved.potentials[1 - side] / self.eps
+        self.accuracy = solved.accuracy / 100
+        self.operator = self.geometry.gibbs(self.eps, self.accuracy, 1)[side]
+        self.minima = _minima(self.operator, self.h, self.geometry.shape[side])
+
+    def mean(self, values: Array) -> Array:
+        return self.operator.mean(self.h, values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+    def spread(self, values: Array) -> Array:
+        """The transpose of `mean`, for each unit of the other side's mass."""
+        flat = values.reshape(len(values), -1)
+        sizes = np.where(self.minima < np.inf, np.abs(flat).max(1), 0)
+        if not sizes.any():
+            return np.zeros((len(self.h), *values.shape[1:]))
+        back, h = (
+            self.geometry.gibbs(self.eps, self.accuracy)[1 - self.side],
+            log_of(sizes) + np.where(sizes > 0, self.minima, 0),
+        )
+        totals = np.exp(np.minimum(self.potential - _minima(back, h, len(self.h)), 10 * STEEPEST))
+        return (totals[:, None] * back.mean(h, flat / (sizes[:, None] + 1e-300))).reshape(-1, *values.shape[1:])
+
+    def weighted(self, coefficient: Pairwise) -> Iterator[Entries]:
+        """The conditional shares times a coefficient of (own bin, other bin), as rows and columns."""
+        for own, other, shares in self.operator.entries(self.h, np.full(len(self.minima), self.accuracy)):
+            pairs = (own, other) if self.side == ROWS else (other, own)
+            yield *pairs, shares * coefficient(own, other)
+
+
+class Adjoint:
+    """Collects the direct dependence of a result on the plan, then adds what passes through the potentials."""
+
+    def __init__(self, solved: Solved) -> None:
+        self.solved, self.eps = solved, solved.solution.coupling.eps
+        self.given = Conditional(solved, ROWS), Conditional(solved, COLUMNS)
+        self.fills = solved.fill(ROWS), solved.fill(COLUMNS)
+        self.marginals = [masses * fill for masses, fill in zip(solved.masses, self.fills, strict=True)]
+        # Gradients in the masses, with the potentials held; in the log of the unit; and in the costs.
+        self.masses, self.unit = [np.zeros(len(masses)) for masses in solved.masses], 0.0
+        self.costs: list[Iterator[Entries]] = []
+
+    def add_sum(self, means: list[Array], cotangent: Pairwise, direct: float = 0.0) -> None:
+        """For Σ P_ij G_ij, given G and its conditional means. `direct` is the multiple of the cost in G."""
+        for side in ROWS, COLUMNS:
+            self.masses[side] += self.fills[side] * means[side]
+        self.unit -= self.marginals[ROWS] @ means[ROWS]
+        self.costs.append(
+            self.given[ROWS].weighted(lambda i, j: self.marginals[ROWS][i] * (direct - cotangent(i, j) / self.eps))
+        )
+
+    def add_means(self, given: Conditional, values: Array, cotangent: Array) -> tuple[Array, Iterator[Entries]]:
+        """For conditional means of `values`. Return the gradients in those and in the costs of `given`."""
+        values, other = values - values[given.h.argmax()], 1 - given.side
+        centres = np.vecdot(cotangent, given.mean(values))
+        spread = given.spread(np.column_stack([cotangent, centres]))
+        self.masses[other] += np.vecdot(spread[:, :-1], values) - spread[:, -1]
+
+        def coefficient(own: Array, partners: Array) -> Array:
+            return (
+                centres[own] - sum(u[own] * v[partners] for u, v in zip(cotangent.T, values.T, strict=True))
+            ) / self.eps
+
+        return self.solved.masses[other][:, None] * spread[:, :-1], given.weighted(coefficient)
+
+    def _spare(self, side: int) -> Array:
+        potential = self.solved.potentials[side]
+        return (potential >= potential.max() - 1e-12 * self.eps) & self.solved.partial
+
+    def _respond(self, side: int, change: Array) -> Array:
+        """The change of a potential with its soft minimum. Bins with mass to spare move together."""
+        spare, weights = self._spare(side), self.marginals[side] + 1e-300
+        if spare.any():
+            change = np.where(spare, np.average(change[spare], weights=weights[spare]), change)
+        return change / (1 + self.eps / self.solved.rho[side])
+
+    def finish(self) -> list[Array]:
+        """The gradients in the masses. Those in the costs are then in `costs`."""
+        from scipy.sparse.linalg import cg
+
+        (rows, columns), solved = self.given, self.solved
+        used = [marginal > 1e-250 for marginal in self.marginals]
+        pushes = [
+            np.divide(self.masses[k], self.fills[k], out=np.zeros(len(used[k])), where=used[k]) for k in (ROWS, COLUMNS)
+        ]
+        tol = 10 * solved.accuracy
+
+        def apply(first: Array) -> Array:
+            return (1 + tol / 1e3) * first - self._respond(ROWS, rows.mean(self._respond(COLUMNS, columns.mean(first))))
+
+        def centred(values: Array) -> Array:  # balanced potentials are free up to a constant
+            return values - np.average(values, weights=self.marginals[ROWS]) * (min(solved.rho) == math.inf)
+
+        target = self._respond(ROWS, pushes[ROWS] - rows.mean(self._respond(COLUMNS, pushes[COLUMNS])))
+        first = solve_linear(
+            cg, lambda v: apply(v) + v - centred(v), centred(target), self.marginals[ROWS], max(tol / 10, 1e-13)
+        )
+        first = self._respond(ROWS, np.where(used[ROWS], first, 0)) * (1 + self.eps / solved.rho[ROWS])
+        multipliers = first, self._respond(COLUMNS, pushes[COLUMNS] - columns.mean(first))
+        for side in ROWS, COLUMNS:
+            own = multipliers[side]
+            self.masses[1 - side] -= self.fills[1 - side] * self.given[1 - side].mean(own)
+            self.masses[side] -= self.fills[side] * (own[self._spare(side)][0] if solved.partial else 0)
+            self.unit += self.marginals[side] @ own
+        self.costs.append(
+            rows.weighted(lambda i, j: self.marginals[ROWS][i] * (first[i] + multipliers[COLUMNS][j]) / self.eps)
+        )
+        limit = math.exp(STEEPEST)
+        return [
+            np.clip(found + self.unit / (2 * masses.sum()), -limit, limit)
+            for found, masses in zip(self.masses, solved.masses, strict=True)
+        ]

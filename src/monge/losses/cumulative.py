@@ -1,0 +1,68 @@
+"""Distances between cumulative distribution functions on a line."""
+
+from typing import Any
+
+import numpy as np
+
+from monge.autodiff.call import loss
+from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
+from monge.geometry import as_geometry
+from monge.geometry.protocol import COLUMNS, ROWS, Spatial
+
+
+def _compare(geometry: Any, a: ArrayLike | None, b: ArrayLike | None, largest: bool) -> Differentiable:
+    geometry = as_geometry(geometry)
+    if not isinstance(geometry, Spatial) or not geometry.on_a_line:
+        raise ValueError("cumulative distributions need Points or a Grid on a line, with the usual distance")
+    read = [checks.masses(name, given, shape) for name, given, shape in zip("ab", (a, b), geometry.shapes, strict=True)]
+    shape = checks.batch_shape(geometry=geometry.batch_shape, a=read[ROWS][1].shape, b=read[COLUMNS][1].shape)
+    n, members = geometry.shape[ROWS], []
+    for index in batch_indices(shape):
+        pooled = np.concatenate([member_of(geometry.positions(side), 2, index)[:, 0] for side in (ROWS, COLUMNS)])
+        first, second = (member_of(masses, 1, index) / member_of(totals, 0, index) for masses, totals, _ in read)
+        (atoms, places), signed = np.unique(pooled, return_inverse=True), np.append(first, -second)
+        gaps, widths = np.cumsum(np.bincount(places, signed)), np.diff(atoms, append=atoms[-1])
+        members.append((np.abs(gaps).max() if largest else np.sqrt(widths @ gaps**2), gaps, widths, places, signed))
+
+    def pull(cotangent: Array, gradients: Gradients) -> None:
+        for index, (value, gaps, widths, places, signed) in zip(batch_indices(shape), members, strict=True):
+            if largest:
+                found = cotangent[index] * np.sign(gaps[top := np.abs(gaps).argmax()]) * (places <= top)
+            else:
+                weight = cotangent[index] / value if value else 0.0
+                found, costs = (
+                    weight * np.cumsum((widths * gaps)[::-1])[::-1][places],
+                    Costs(gradients, geometry, index),
+                )
+                moves = (-weight * signed * (gaps + np.append(0, gaps[:-1]))[places] / 2)[:, None]
+                costs.add(ROWS, moves[:n])
+                costs.add(COLUMNS, moves[n:])
+            gradients.add_masses("a", read[ROWS][0], index, found[:n], normalised=True)
+            gradients.add_masses("b", read[COLUMNS][0], index, -found[n:], normalised=True)
+
+    style = merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2])
+    return Differentiable(style.wrap(stack([member[0] for member in members], shape)), pull)
+
+
+@loss()
+def cramer_distance(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Differentiable:
+    """The root of the integral of (F - G)², for measures scaled to total 1. Its square is half the energy `mmd`.
+
+    >>> import monge
+    >>> float(monge.cramer_distance(monge.Points([0], [4])))
+    2.0
+    """
+    return _compare(geometry, a, b, False)
+
+
+@loss()
+def kolmogorov_smirnov(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Differentiable:
+    """The largest abs(F - G), for the two measures scaled to total 1. It has no gradient in the points.
+
+    >>> import monge
+    >>> float(monge.kolmogorov_smirnov(monge.Points([0, 2], [1, 3])))
+    0.5
+    """
+    return _compare(geometry, a, b, True)

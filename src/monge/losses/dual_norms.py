@@ -1,0 +1,203 @@
+"""The flat and Dudley norms: W1 for signed measures of any total, as mass may also be removed or made at a price."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from monge.autodiff.call import loss
+from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.core import checks
+from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
+from monge.exact.solver import solve_exact
+from monge.geometry import Geometry, Grid, Points, as_geometry
+from monge.geometry.protocol import COLUMNS, ROWS, Entries
+
+# Beyond this many pairs, only those near enough to be used are listed.
+DENSE_PAIRS = 2**24
+
+
+class _Answer(NamedTuple):
+    """A plan on the pooled bins, which moves at a cost of `moved` and leaves `removed` unmatched, and a witness."""
+
+    plan: Entries
+    moved: float
+    removed: float
+    witness: Array
+
+
+class _Pooled:
+    """The difference of the two measures, on one support."""
+
+    def __init__(self, geometry: Geometry, a: Array, b: Array) -> None:
+        geometry = geometry.points if isinstance(geometry, Grid) else geometry
+        self.split, self.net = 0, a - b if geometry.halves()[ROWS] is geometry else np.append(a, -b)
+        if isinstance(geometry, Points):
+            self.split = len(self.net) - len(b)
+            points = np.vstack([geometry.x, geometry.y]) if self.split else geometry.x
+            geometry = Points(points, metric=geometry.metric, p=1)
+        self.geometry, self.sources, self.sinks = geometry, np.flatnonzero(self.net > 0), np.flatnonzero(self.net < 0)
+
+    def _distances(self, rows: Array | None, columns: Array) -> Any:
+        part = self.geometry.take(rows, columns)
+        return part.row_blocks() if isinstance(part, Points) else [part.dense() ** (1 / self.geometry.p)]
+
+    def solve(self, bound: float) -> _Answer:
+        """The flat norm with abs(f) <= bound. One more row and one more column take what is not matched."""
+        from scipy.sparse import block_array, csr_array, vstack
+
+        sources, sinks, total = self.sources, self.sinks, np.abs(self.net).sum()
+        if not (len(sources) and len(sinks)):
+            return _Answer(
+                (sources[:0], sinks[:0], np.empty(0)),
+                0.0,
+                total,
+                np.full(len(self.net), bound * np.sign(self.net.sum())),
+            )
+        # Every cost is raised by the bound, which changes no plan and leaves no zero for a sparse matrix to drop.
+        blocks = (np.where(block < 2 * bound, block + bound, 0) for block in self._distances(sources, sinks))
+        edges = np.full((len(sources), 1), 2 * bound), np.full((1, len(sinks)), 2 * bound)
+        costs = block_array(
+            [
+                [vstack([csr_array(block) for block in blocks]), csr_array(edges[0])],
+                [csr_array(edges[1]), csr_array([[bound]])],
+            ]
+        )
+        if len(sources) * len(sinks) <= min(DENSE_PAIRS, 8 * costs.nnz):
+            costs = np.where((dense := costs.toarray()) > 0, dense, 4 * bound)
+        a, b = self.net[sources], -self.net[sinks]
+        solution = solve_exact(
+            as_geometry(costs, copy=False), np.append(a, b.sum() + total), np.append(b, a.sum() + total)
+        )
+        rows, columns, masses = next(solution.coupling.entries(np.zeros(len(a) + 1)))
+        real = (rows < len(a)) & (columns < len(b))
+        plan = sources[rows[real]], sinks[columns[real]], masses[real]
+        removed = masses[(rows < len(a)) != (columns < len(b))].sum()
+        g = solution.g[:-1] - solution.g[-1]
+        witness = np.concatenate([np.minimum(bound, (block - g).min(1)) for block in self._distances(None, sinks)])
+        moved = plan[2] @ self.geometry.pair_costs(*plan[:2]) ** (1 / self.geometry.p)
+        return _Answer(plan, float(moved), float(removed), witness)
+
+
+# The norm, its witness, and the plans whose weighted distances give its gradient.
+_Found = tuple[float, Array, list[tuple[float, Entries]]]
+
+
+def _flat(pooled: _Pooled, bound: float) -> _Found:
+    answer = pooled.solve(bound)
+    return answer.moved + bound * answer.removed, answer.witness, [(1.0, answer.plan)]
+
+
+def _dudley(pooled: _Pooled, _: float) -> _Found:
+    """The most, over the slope t, of the norm with Lip f <= t and abs(f) <= 1 - t. Each plan is a line above that."""
+    diameter = pooled.geometry.highest_cost() ** (1 / pooled.geometry.p)
+    rising, falling = (
+        pooled.solve(diameter + 1),
+        _Answer((np.empty(0, int),) * 3, 0.0, np.abs(pooled.net).sum(), pooled.net),
+    )
+    if rising.moved <= rising.removed:  # a constant witness is best
+        return rising.removed, np.full(len(pooled.net), np.sign(pooled.net.sum())), []
+    while True:
+        up, down = rising.moved - rising.removed, falling.moved - falling.removed
+        t = (falling.removed - rising.removed) / (up - down)
+        answer, ceiling = pooled.solve((1 - t) / t), rising.removed + t * up
+        if (value := t * answer.moved + (1 - t) * answer.removed) >= ceiling * (1 - 1e-12):
+            return (
+                value,
+                t * answer.witness,
+                [(-t * down / (up - down), rising.plan), (t * up / (up - down), falling.plan)],
+            )
+        rising, falling = (answer, falling) if answer.moved > answer.removed else (rising, answer)
+
+
+def _signed(name: str, values: ArrayLike | None, shape: checks.Shape) -> tuple[Array, Style]:
+    if values is None:
+        return checks.masses(name, None, shape)[::2]
+    array, style = checks.finite(name, values)
+    return (
+        (np.zeros(shape).ravel(), Style())
+        if array.shape == () and array == 0
+        else (checks.flatten(name, array, shape), style)
+    )
+
+
+class _Norms:
+    def __init__(self, geometry: Any, a: Any, b: Any, norm: Callable[[_Pooled, float], _Found], bound: float) -> None:
+        self.geometry = as_geometry(geometry, exact=True)
+        (self.a, first), (self.b, second) = (
+            _signed("a", a, self.geometry.shapes[ROWS]),
+            _signed("b", b, self.geometry.shapes[COLUMNS]),
+        )
+        self.style, bound = merge_styles(self.geometry.style, first, second), checks.number("bound", bound)
+        self.shape = checks.batch_shape(geometry=self.geometry.batch_shape, a=self.a.shape[:-1], b=self.b.shape[:-1])
+        self.members = [
+            _Pooled(self.geometry.member(i), member_of(self.a, 1, i), member_of(self.b, 1, i))
+            for i in batch_indices(self.shape)
+        ]
+        self.found = [norm(member, bound) for member in self.members]
+
+    def witnesses(self, side: int) -> Array:
+        n, m = self.geometry.shape
+        return stack([witness[:n] if side == ROWS else witness[-m:] for _, witness, _ in self.found], self.shape)
+
+    def pull(self, cotangent: Array, gradients: Gradients) -> None:
+        on_a, on_b = self.witnesses(ROWS), self.witnesses(COLUMNS)
+        for index, member, (_, _, plans) in zip(batch_indices(self.shape), self.members, self.found, strict=True):
+            gradients.add_masses("a", self.a, index, cotangent[index] * on_a[index])
+            gradients.add_masses("b", self.b, index, -cotangent[index] * on_b[index])
+            costs = Costs(gradients, self.geometry, index)
+            blocks = [(rows, columns, cotangent[index] * share * masses) for share, (rows, columns, masses) in plans]
+            if not member.split:
+                costs.add_pairs(member.geometry, blocks)
+            elif costs.wants():
+                pooled = np.add(*member.geometry.pair_gradients(blocks))  # type: ignore[attr-defined]
+                costs.add(ROWS, pooled[: member.split])
+                costs.add(COLUMNS, pooled[member.split :])
+
+    def result(self) -> Differentiable:
+        return Differentiable(self.style.wrap(stack([value for value, _, _ in self.found], self.shape)), self.pull)
+
+
+@loss()
+def flat_norm(
+    geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None, *, bound: float = 1
+) -> Differentiable:
+    """The most of <f, a - b> over 1-Lipschitz f with abs(f) <= bound. Masses may be negative, and `b=0` is no mass.
+
+    The geometry's distance counts, and its p does not. A square matrix holds the distances on one support.
+
+    >>> import monge
+    >>> float(monge.flat_norm(monge.Points([0], [0.5]), [3], [1]))
+    2.5
+    """
+    return _Norms(geometry, a, b, _flat, bound).result()
+
+
+@loss()
+def dudley_norm(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None = None) -> Differentiable:
+    """The most of <f, a - b> over f with Lip f + max abs(f) <= 1. The arguments are those of `flat_norm`.
+
+    >>> import monge
+    >>> float(monge.dudley_norm(monge.Points([0], [2])))
+    1.0
+    """
+    return _Norms(geometry, a, b, _dudley, 1).result()
+
+
+def witness(
+    geometry: Any,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    norm: Literal["flat", "dudley"] = "flat",
+    bound: float = 1,
+) -> tuple[Any, Any]:
+    """The function f that attains `flat_norm` or `dudley_norm`, on the bins of a and on those of b."""
+    if norm not in ("flat", "dudley") or (norm == "dudley" and bound != 1):
+        raise ValueError(f"norm must be 'flat', or 'dudley' with no bound, not {norm!r} with bound={bound!r}")
+    norms = _Norms(geometry, a, b, _flat if norm == "flat" else _dudley, bound)
+    first, second = (
+        norms.style.wrap(norms.witnesses(side).reshape(norms.shape + norms.geometry.shapes[side]))
+        for side in (ROWS, COLUMNS)
+    )
+    return first, second
