@@ -22,7 +22,9 @@ TIGHTEST, LOOSEST = 3e-3, 3e-2
 NOISE_SHARE = 0.1
 # Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
 WINDOW, STALLED = 30, 250
-# The corrected sweeps that a problem which creeps gets before momentum takes over.
+# The same for a problem that creeps, while it has corrections: what they leave is for momentum.
+IMPATIENT = 8, 20
+# The corrected sweeps that such a problem gets under a wide blur, before momentum takes over.
 SHORT_WINDOW = 6
 # The fewest passes without progress after which a stage gives up, on the first descent and on a thorough one.
 PATIENCE, LONG_PATIENCE = 1500, 15000
@@ -91,7 +93,8 @@ class Iteration:
         sharp = rung is not None and rung.eps > problem.eps
         creeps = problem.creeps and rung is not None and not sharp
         while True:
-            for _ in range(SHORT_WINDOW if creeps and rung else WINDOW):
+            window, stalled = IMPATIENT if problem.creeps and rung else (WINDOW, STALLED)
+            for _ in range(SHORT_WINDOW if creeps and rung else window):
                 sweep = self.sweep(state)
                 if self.over():
                     return state, sweep
@@ -110,7 +113,7 @@ class Iteration:
                 del sweep
             if self.best is None or self.tol == 0:
                 continue
-            if creeps or WINDOW * math.log(self.lowest / self.tol) > STALLED * math.log(before / self.lowest):
+            if creeps or window * math.log(self.lowest / self.tol) > stalled * math.log(before / self.lowest):
                 if has_newton:
                     return self.best, self.sweep(self.best)
                 if isinstance(accelerator, Anderson) and len(state) == 1:

@@ -59,7 +59,7 @@ def _cost(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
 
 
 def _bilinear(solved: Solved, left: Array, right: Array, costs: Costs) -> list[Array] | None:
-    """For the trace of leftᵀ P right. An exact plan ignores small changes of cost, and has no gradient in the masses."""
+    """For the trace of leftᵀ P right. An exact plan has a gradient of zero in the costs, and none in the masses."""
     if not solved.solution.coupling.eps:
         return None
     adjoint = Adjoint(solved)
