@@ -141,3 +141,13 @@ def test_strong_total_variation_flattens_everything(random):
 def test_bad_arguments_are_refused_with_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         monge.barycenter(**{"geometry": monge.Grid(4), "measures": np.ones((2, 4))} | arguments)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_start_from_other_weights_or_from_merged_points_leaves_no_trace(random, method):
+    geometry, measures = monge.Points(random.random((600, 2))), random.random((2, 600)) ** 4
+    options = {"eps": 0.01, "debias": False}
+    expected, other = (monge.barycenter(geometry, measures, w, tol=1e-7, **options) for w in ([1, 3], [3, 1]))
+    for init in None, other:
+        result = monge.barycenter(geometry, measures, [1, 3], method=method, init=init, **options)
+        assert np.abs(result.masses - expected.masses).sum() < 3e-4

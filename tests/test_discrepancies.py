@@ -42,6 +42,8 @@ def test_the_default_bandwidth_is_the_median_distance(random):
     x, y = random.random((9, 2)), random.random((5, 2))
     expected = monge.mmd(monge.Points(x, y), kernel="gaussian", bandwidth=np.median(pdist(np.vstack([x, y]))))
     assert monge.mmd(monge.Points(x, y), kernel="gaussian") == approx(expected)
+    padded = monge.Points(np.vstack([x, x + 9]), y)
+    assert monge.mmd(padded, np.repeat([1 / 9, 0], 9), kernel="gaussian") == approx(expected)
 
 
 def test_line_distances_match_scipy(random):
@@ -152,3 +154,15 @@ def test_a_ragged_batch_gives_each_pair_s_own_value(random):
 def test_bad_arguments_are_refused_with_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(monge.Points(np.eye(2), np.ones((2, 2))))
+
+
+@pytest.mark.parametrize("options", [options for options, _ in KERNELS[:4]])
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_large_float32_clouds_keep_their_digits(random, options, offset):
+    x, y = (random.random((2, 1500, 3)) + offset).astype(np.float32)
+    narrow, wide = (
+        monge.grad(lambda x, y=y: monge.mmd(monge.Points(x, y), **options), x.astype(y.dtype))
+        for y in (y, y.astype(float))
+    )
+    assert narrow[0] == approx(wide[0], rel=1e-4)
+    assert np.linalg.norm(narrow[1] - wide[1]) < 1e-4 * np.linalg.norm(wide[1])

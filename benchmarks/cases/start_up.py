@@ -1,8 +1,11 @@
 """A new process that imports the library and solves one small problem, with the compilation cache warm."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 from benchmarks.harness import Case, Contender
 
@@ -31,6 +34,8 @@ POT = "import ot; print(ot.sinkhorn2(ot.unif(50), ot.unif(50), ot.dist(x, y), 0.
 
 
 def process(line, given=None, effort=None):
+    # pip compiles an installed package's bytecode, but not an editable one's.
+    compileall.compile_dir(Path(find_spec("monge").origin).parent, quiet=1)
     return lambda: float(subprocess.check_output([sys.executable, "-c", SCRIPT + line]))
 
 

@@ -12,6 +12,7 @@ from monge.entropic.coupling import soft_minimum
 from monge.entropic.problem import log_of
 from monge.geometry import Points
 from monge.geometry.coupling import Coupling, Solution
+from monge.geometry.derivatives import quadratic_gradient
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
 
 # Between two empty bins a derivative can be astronomical. Its log is capped here, which float32 can hold.
@@ -81,4 +82,4 @@ def add_cost_gradient(costs: Costs, solved: Solved, weight: float, sides: Sides 
     for side in [ROWS] if mirrored else [side for side in (ROWS, COLUMNS) if costs.wants(sides[side])]:
         means = gibbs[side].mean(solved.logs(1 - side), geometry.embedded(1 - side))
         pulls = (1 + mirrored) * weight * solved.masses[side] * solved.fill(side)
-        costs.add(sides[side], geometry.quadratic_gradient(side, pulls, means))
+        costs.add(sides[side], quadratic_gradient(geometry, side, pulls, means))

@@ -8,6 +8,7 @@ import numpy as np
 from monge.core.arrays import Array, member_of
 from monge.core.checks import Shape
 from monge.geometry import Geometry, Points
+from monge.geometry.derivatives import pair_gradients
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
 
 # The sides of the caller's geometry that a geometry's rows and columns come from.
@@ -60,7 +61,7 @@ class Costs:
     def add_pairs(self, member: Geometry, blocks: Iterable[Entries], sides: Sides = (ROWS, COLUMNS)) -> None:
         """From the gradients in some of the costs."""
         if self.wants(*sides) and isinstance(member, Points):
-            for side, gradient in zip(sides, member.pair_gradients(blocks), strict=True):
+            for side, gradient in zip(sides, pair_gradients(member, blocks), strict=True):
                 self.add(side, gradient)
         elif self.wants(*sides):
             for rows, columns, weights in blocks:

@@ -38,7 +38,7 @@ def _dot(left: Array, right: Array) -> float:
 
 
 class Dual(Barycentric):
-    """The state is K potentials with weighted sum zero, then the penalty's multipliers h. Plans use w = those - Aᵀh."""
+    """The state is K potentials, then the penalty's multipliers h. Plans use w = those - their weighted mean - Aᵀh."""
 
     def __init__(self, geometry: Costs, measures: Array, weights: Array, penalty: Penalty) -> None:
         super().__init__(geometry, measures, weights, False, (math.inf, math.inf))
@@ -54,7 +54,8 @@ class Dual(Barycentric):
         return state * ratio
 
     def _combined(self, flat: Array) -> Array:
-        return flat[: self.first].reshape(-1, self.n) - self.adjoint @ flat[self.first :]
+        potentials = flat[: self.first].reshape(-1, self.n)
+        return potentials - (np.einsum("s,si", self.weights, potentials) + self.adjoint @ flat[self.first :])
 
     def _separated(self, marginals: Array) -> Array:
         """The transpose of `_combined`, for weighted marginals, within the potentials that sum to zero."""

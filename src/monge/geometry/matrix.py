@@ -46,7 +46,7 @@ class _Matrix(Geometry):
     def halves(self) -> tuple[Geometry, Geometry]:
         if self.shape[0] != self.shape[1]:
             raise ValueError(
-                f"the cost matrix has shape {self.shape}. Debiasing compares each measure with itself, which takes a "
+                f"the cost matrix has shape {self.shape}. Each measure is compared with itself too, which takes a "
                 "square matrix on one shared support, or Points"
             )
         return self, self

@@ -1,7 +1,6 @@
 """Point clouds."""
 
 import copy
-from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 from monge.core import checks, pool, tracing
 from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
 from monge.geometry import metrics
+from monge.geometry.derivatives import traced_output
 from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
-from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
-from monge.kernels.cpu import radial, tiles
-from monge.kernels.cpu.derivatives import add_pair_gradients
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
+from monge.kernels.cpu import tiles
 from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
 from monge.kernels.cpu.pruning import MOST_DIMENSIONS
@@ -192,88 +191,19 @@ class Points(Spatial):
         other.p = p
         return other
 
-    # Gradients
-
     def detached(self) -> "Points":
         return Points(**self.traced_arrays or {}, metric=self.metric, p=self.p)
-
-    def _traced(self, read: Callable[["Points"], Any], trailing: checks.Shape, constant: bool) -> Any:
-        given = self.traced_arrays or {}
-        names = [name for name, points in given.items() if tracing.library_of(points)]
-
-        def run(*arrays: Array) -> tuple[Array, tracing.Pullback]:
-            plain = Points(**given | dict(zip(names, arrays, strict=True)), metric=self.metric, p=self.p)
-
-            def pull(cotangent: Array, wanted: Any) -> list[Array]:
-                found, pairs = (
-                    {"x": np.zeros(plain.x.shape), "y": np.zeros(plain.y.shape)},
-                    np.indices(self.shape).reshape(2, -1),
-                )
-                for index in np.ndindex(self.batch_shape):
-                    both = plain.member(index).pair_gradients([(pairs[0], pairs[1], cotangent[index].ravel())])
-                    for name, gradient in zip(("x", list(given)[-1]), both, strict=True):
-                        member_of(found[name], 2, index)[:] += gradient
-                return [found[name].reshape(array.shape) for name, array in zip(names, arrays, strict=True)]
-
-            return np.asarray(read(plain)), pull
-
-        operation = tracing.Operation(run, lambda: self.batch_shape + trailing, constant=constant)
-        return tracing.apply(operation, [given[name] for name in names])
 
     @property
     def scale(self) -> Any:
         """The mean cost, for choosing `eps` and `rho`. It carries no gradient."""
-        return self._traced(lambda plain: plain.scale, (), True) if self.traced_arrays else super().scale
+        return traced_output(self, lambda plain: plain.scale, (), True) if self.traced_arrays else super().scale
 
     def toarray(self) -> Any:
-        return self._traced(Points.toarray, self.shape, False) if self.traced_arrays else super().toarray()
+        return traced_output(self, Points.toarray, self.shape, False) if self.traced_arrays else super().toarray()
 
     def embedded(self, side: int) -> Array:
         return self._clouds[side].embedded
-
-    def _pull_back(self, side: int, gradient: Array) -> Array:
-        if callable(self.metric):
-            raise NotImplementedError("a callable metric has no gradient in the points; pass its cost matrix instead")
-        return self._metric.pull_back(self._clouds[side].points, self.embedded(side), gradient)
-
-    def pair_gradients(self, blocks: Iterable[Entries]) -> tuple[Array, Array]:
-        """The gradients in x and in y of a weighted sum of costs."""
-        x, y = self.embedded(ROWS), self.embedded(COLUMNS)
-        dx, dy = np.zeros(x.shape), np.zeros(y.shape)
-        for rows, columns, weights in () if callable(self.metric) else blocks:
-            pairs = rows.astype(np.int32), columns.astype(np.int32), self._factor * weights.astype(float)
-            add_pair_gradients(self._metric.base, self._power, x, y, *pairs, dx, dy)
-        return self._pull_back(ROWS, dx), self._pull_back(COLUMNS, dy)
-
-    def quadratic_gradient(self, side: int, masses: Array, means: Array) -> Array:
-        """One side's, for a quadratic cost, from each point's mass and the mean of its embedded partners."""
-        return self._pull_back(side, 2 * self._factor * masses[:, None] * (self.embedded(side) - means))
-
-    # Sums of the kernel -cost if rate is 0, and of exp(-rate * cost) otherwise
-
-    def _radial(self, task: Any, side: int, rate: float, weights: Array, *trailing: int) -> Array:
-        layout, out = self._by_coordinates(side), np.empty((self.shape[side], *trailing))
-        time = self.shape[0] * self.shape[1] * (1 + len(layout.columns) / 8)
-        pool.run(task, len(layout.rows), time, layout, rate, np.ascontiguousarray(weights), out)
-        return out
-
-    def kernel_sums(self, side: int, rate: float, weights: Array) -> Array:
-        return self._radial(radial.sums, side, rate, weights)
-
-    def kernel_slopes(self, side: int, rate: float, weights: Array) -> Array:
-        """The gradient of each of one side's sums in its own point."""
-        if self._metric.base == tiles.SQUARED:
-            return self._pull_back(side, self._radial(radial.slopes, side, rate, weights, self.embedded(side).shape[1]))
-        turned, start = self._between(self._clouds[side], self._clouds[1 - side]), 0
-        slopes = np.zeros(turned.x.shape)
-        for block in turned.row_blocks():
-            rows, columns = np.indices(block.shape).reshape(2, -1)
-            pulls = -weights * (rate * np.exp(-rate * block) if rate else np.ones(block.shape))
-            slopes, start = (
-                slopes + turned.pair_gradients([(start + rows, columns, pulls.ravel())])[0],
-                start + len(block),
-            )
-        return slopes
 
     # The cost, laid out for the kernels
 

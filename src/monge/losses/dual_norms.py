@@ -11,6 +11,7 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, Grid, Points, as_geometry
+from monge.geometry.derivatives import pair_gradients
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
 
 # Beyond this many pairs, only those near enough to be used are listed.
@@ -149,8 +150,8 @@ class _Norms:
             blocks = [(rows, columns, cotangent[index] * share * masses) for share, (rows, columns, masses) in plans]
             if not member.split:
                 costs.add_pairs(member.geometry, blocks)
-            elif costs.wants():
-                pooled = np.add(*member.geometry.pair_gradients(blocks))  # type: ignore[attr-defined]
+            elif costs.wants() and isinstance(member.geometry, Points):
+                pooled = np.add(*pair_gradients(member.geometry, blocks))
                 costs.add(ROWS, pooled[: member.split])
                 costs.add(COLUMNS, pooled[member.split :])
 

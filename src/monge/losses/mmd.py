@@ -11,9 +11,11 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
 from monge.geometry import Geometry, Grid, Network, Points, as_geometry
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
+from monge.geometry.radial import kernel_slopes, kernel_sums
 
 # Each side's points for the median bandwidth, and the pairs that the caller's kernel gets at a time.
 SAMPLED, BLOCK = 512, 2**20
+FEWEST_NARROW = 1000
 
 
 class _Kernel(NamedTuple):
@@ -22,6 +24,7 @@ class _Kernel(NamedTuple):
     power: float
     rate: float
     function: Callable[[Array, Array], Any] | None = None
+    narrow: bool = False  # whether float32 will do
 
     def of(self, distances: Array) -> Array:
         return np.exp(-self.rate * distances**self.power) if self.rate else -(distances**self.power)
@@ -55,7 +58,7 @@ class _Kernel(NamedTuple):
             matrix = self.of(points.dense())
             return weights @ matrix if side == COLUMNS else matrix @ weights
         if not self.function:
-            return points.with_power(self.power).kernel_sums(side, self.rate, weights)
+            return kernel_sums(points.with_power(self.power), side, self.rate, weights, self.narrow)
         own, other = (points.x, points.y)[side], (points.x, points.y)[1 - side]
         return np.concatenate(
             [
@@ -74,8 +77,9 @@ class _Kernel(NamedTuple):
         return np.concatenate([self._called(block, block).diagonal() for block in np.array_split(x, 1 + len(x) // 64)])
 
 
-def _median_distance(geometry: Geometry) -> float:
-    rows, columns = (np.unique(np.linspace(0, n - 1, SAMPLED).astype(int)) for n in geometry.shape)
+def _median_distance(geometry: Geometry, masses: list[Array]) -> float:
+    used = map(np.flatnonzero, masses)
+    rows, columns = (np.unique(bins[np.linspace(0, len(bins) - 1, SAMPLED).round().astype(int)]) for bins in used)
     left, right = geometry.halves()
     parts = (
         geometry.take(rows, columns),
@@ -87,7 +91,7 @@ def _median_distance(geometry: Geometry) -> float:
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
-def _choose(geometry: Geometry, kernel: Any, bandwidth: float | None, exponent: float) -> _Kernel:
+def _choose(geometry: Geometry, masses: list[Array], kernel: Any, bandwidth: float | None, exponent: float) -> _Kernel:
     points = geometry.points if isinstance(geometry, Grid) else geometry
     if not callable(kernel) and kernel not in ("energy", "gaussian", "laplacian"):
         raise ValueError(f"kernel must be 'energy', 'gaussian', 'laplacian' or a callable, not {kernel!r}")
@@ -106,9 +110,11 @@ def _choose(geometry: Geometry, kernel: Any, bandwidth: float | None, exponent: 
         raise ValueError(
             f"the {kernel} kernel of this metric is not known to be positive definite, so mmd could be negative"
         )
+    if not isinstance(points, Points):
+        checks.refuse_where("geometry", distances := points.dense(), distances < 0, "a distance must not be negative")
     if kernel == "energy":
         return _Kernel(power, 0)
-    width = _median_distance(geometry) if bandwidth is None else checks.number("bandwidth", bandwidth)
+    width = _median_distance(geometry, masses) if bandwidth is None else checks.number("bandwidth", bandwidth)
     return _Kernel(power, 1 / (power * width**power))
 
 
@@ -156,8 +162,10 @@ class _Discrepancy:
             return costs.add(ROWS, weight * (pairs - 2 * np.outer(a, b)) * kernel.slope(self.geometry.dense()))
         for side in filter(costs.wants, (ROWS, COLUMNS)):
             half: Any = self.halves[side]
-            own = half.with_power(kernel.power).kernel_slopes(ROWS, kernel.rate, self.masses[side])
-            across = self.geometry.with_power(kernel.power).kernel_slopes(side, kernel.rate, self.masses[1 - side])
+            own = kernel_slopes(half.with_power(kernel.power), ROWS, kernel.rate, self.masses[side], kernel.narrow)
+            across = kernel_slopes(
+                self.geometry.with_power(kernel.power), side, kernel.rate, self.masses[1 - side], kernel.narrow
+            )
             costs.add(side, 2 * weight * self.masses[side][:, None] * (self.factors[side] * own - across))
 
 
@@ -179,7 +187,7 @@ def mmd(
         a, b: the masses. The energy kernel scales each to total 1.
         kernel: "energy" is -d ** exponent, "gaussian" exp(-d² / (2 bandwidth²)), and "laplacian" exp(-d / bandwidth).
             A function takes blocks of points (k, d) and (l, d), and gives the kernel (k, l).
-        bandwidth: by default the median distance between the points.
+        bandwidth: by default the median distance between the points that have mass.
         unbiased: leave out each point's pair with itself, as for samples. The result can then be negative.
 
     >>> import monge
@@ -190,11 +198,14 @@ def mmd(
     read = [checks.masses(name, given, shape) for name, given, shape in zip("ab", (a, b), geometry.shapes, strict=True)]
     shape = checks.batch_shape(geometry=geometry.batch_shape, a=read[ROWS][1].shape, b=read[COLUMNS][1].shape)
     scaled = [masses / totals[..., None] if kernel == "energy" else masses for masses, totals, _ in read]
-    members = []
+    members, style = [], merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2])
     for index in batch_indices(shape):
         member = geometry.member(index)
         own = [member_of(masses, 1, index) for masses in scaled]
-        members.append(_Discrepancy(member, _choose(member, kernel, bandwidth, exponent), own, unbiased))
+        chosen = _choose(member, own, kernel, bandwidth, exponent)
+        # Small sums are cheap anyway, and only in large ones does the rounding average out.
+        chosen = chosen._replace(narrow=style.narrow and min(member.shape) > FEWEST_NARROW)
+        members.append(_Discrepancy(member, chosen, own, unbiased))
 
     def pull(cotangent: Array, gradients: Gradients) -> None:
         for index, member in zip(batch_indices(shape), members, strict=True):
@@ -213,4 +224,4 @@ def mmd(
     values = stack([member.value for member in members], shape)
     if isinstance(geometry, Spatial) and not (unbiased or callable(kernel)):
         values = np.maximum(values, 0)
-    return Differentiable(merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2]).wrap(values), pull)
+    return Differentiable(style.wrap(values), pull)

@@ -13,6 +13,7 @@ from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of,
 from monge.exact.line import mean_costs
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, Grid, Points, as_geometry
+from monge.geometry.derivatives import pair_gradients
 from monge.geometry.protocol import COLUMNS, ROWS
 
 # Projected coordinates held at a time.
@@ -131,7 +132,7 @@ def sliced_wasserstein(
             plan = weighted_entries(
                 solved.solution.coupling, np.zeros(line.shape[ROWS]), weights[index] / solved.solution.mass
             )
-            for side, gradient in enumerate(line.pair_gradients(plan)):
+            for side, gradient in enumerate(pair_gradients(line, plan)):
                 into.add(side, gradient * direction)
             _add_masses(gradients, masses, index, solved, weights[index])
 

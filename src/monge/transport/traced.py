@@ -14,6 +14,7 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, to_numpy
 from monge.core.checks import Shape
 from monge.geometry import Geometry, Points, as_geometry
+from monge.geometry.derivatives import pair_gradients
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
 
@@ -101,7 +102,7 @@ def _conditional_means(
     if not moved:
         adjoint.costs.append(in_costs)
     elif "points" in into.wanted or costs.wants(COLUMNS):
-        in_points, in_targets = moved.pair_gradients(in_costs)
+        in_points, in_targets = pair_gradients(moved, in_costs)
         into.member("points", moved.x.shape, 2, ())[:] += in_points
         costs.add(COLUMNS, in_targets)
     return _finished(adjoint, costs), in_values

@@ -188,3 +188,15 @@ def absolute(typing: Any, vector: Any) -> Any:
 @compiled_in
 def sqrt(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda context, builder, signature, args: _call_llvm(builder, "sqrt", args[0])
+
+
+@compiled_in
+def inverse_sqrt(typing: Any, vector: Any) -> Any:
+    """For positive finite lanes. In float32 LLVM may refine the processor's estimate, which spares the divider."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        root = _call_llvm(builder, "sqrt", args[0])
+        root.fastmath.add("fast")
+        return builder.fdiv(args[0].type([1.0] * vector.lanes), root, flags=["fast"])
+
+    return vector(vector), generate

@@ -79,7 +79,8 @@ def _angles(rows: Array, columns: Array, tile: int, column: np.uint64, out: Arra
 
 
 @helper
-def _bases(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> None:
+def bases(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> None:
+    """As `costs`, before the power."""
     rows, columns, matrix, order = tiles.rows, tiles.columns, tiles.matrix, tiles.order
     dimension = columns.shape[0]
     for k in range(count):
@@ -107,7 +108,7 @@ def _bases(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> No
 @helper
 def costs(tiles: Tiles, tile: int, chosen: Array, count: int, out: Array) -> None:
     """Write the costs from a tile to `chosen[:count]`, column after column, without their `factor`."""
-    _bases(tiles, tile, chosen, count, out)
+    bases(tiles, tile, chosen, count, out)
     power = tiles.power
     if power == 2:
         for at in range(count * TILE):
