@@ -62,8 +62,6 @@ def _gradient_of(path: Path, array: Array, gradients: Gradients, subject: str) -
 class Call:
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self.function, self.arguments = function, dict(inspect.signature(function).bind(*args, **options).arguments)
-        if isinstance(earlier := getattr(self.arguments.get("init"), "_call", None), Call):
-            self.arguments["init"] = earlier.plain_result
         self.leaves = _leaves(self.arguments)
         self._latest: tuple[list[Array], Any] | None = None
         self._fixed: list[Array] | None = None
@@ -132,10 +130,10 @@ def traceable(stand_in: Callable[[Call], Any], plain: Callable[[Any], Any] = lam
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def entry(*args: Any, **options: Any) -> Any:
-            if any(map(tracing.is_traced, args)) or any(map(tracing.is_traced, options.values())):
-                return stand_in(Call(function, args, options))
             if isinstance(earlier := getattr(options.get("init"), "_call", None), Call):
                 options["init"] = earlier.plain_result
+            if any(map(tracing.is_traced, args)) or any(map(tracing.is_traced, options.values())):
+                return stand_in(Call(function, args, options))
             return plain(function(*args, **options))
 
         return entry

@@ -28,8 +28,6 @@ class _InTurn:
 class Bundle:
     """Geometries with the same rows. Their columns are padded to one length, with bins that hold no mass."""
 
-    symmetric = False
-
     def __init__(self, members: Sequence[Geometry]) -> None:
         self.members, self.style = members, merge_styles(*(member.style for member in members))
         self.shape = members[0].shape[ROWS], max(member.shape[COLUMNS] for member in members)
