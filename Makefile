@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo gallery test lint bench
+.PHONY: demo gallery test lint bench gpu
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/demo.py demo.png
@@ -23,6 +23,12 @@ lint: $(VENV)/.has-lint
 # The two variables pin OpenBLAS to a slow kernel, which would handicap the peers.
 bench: $(VENV)/.has-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(CASES)
+
+gpu:
+	$(MAKE) VENV=.venv-gpu .venv-gpu/.has-gpu
+	.venv-gpu/bin/python -c 'import torch; print(torch.cuda.get_device_name())'
+	.venv-gpu/bin/python -m pytest tests/test_devices.py tests/test_device_kernels.py
+	MONGE_DEVICE=cuda .venv-gpu/bin/python -m benchmarks GPU
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "monge needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'

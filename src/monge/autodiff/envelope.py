@@ -12,7 +12,7 @@ from monge.entropic.coupling import soft_minimum
 from monge.entropic.problem import log_of
 from monge.geometry import Points
 from monge.geometry.coupling import Coupling, Solution
-from monge.geometry.derivatives import quadratic_gradient
+from monge.geometry.derivatives import mean_slopes, streams_gradient
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
 
 # Between two empty bins a derivative can be astronomical. Its log is capped here, which float32 can hold.
@@ -73,13 +73,12 @@ def add_cost_gradient(costs: Costs, solved: Solved, weight: float, sides: Sides 
     geometry, eps = coupling.geometry, coupling.eps
     if not costs.wants(*sides):
         return
-    if not (eps and isinstance(geometry, Points) and geometry.quadratic):
+    if not (eps and isinstance(geometry, Points) and streams_gradient(geometry)):
         least = (
             solved.masses[ROWS] * solved.fill(ROWS) * solved.accuracy / 100 if eps else np.zeros(geometry.shape[ROWS])
         )
         return costs.add_pairs(geometry, weighted_entries(coupling, least, weight), sides)
     mirrored, gibbs = sides[ROWS] == sides[COLUMNS], geometry.gibbs(eps, solved.accuracy)
     for side in [ROWS] if mirrored else [side for side in (ROWS, COLUMNS) if costs.wants(sides[side])]:
-        means = gibbs[side].mean(solved.logs(1 - side), geometry.embedded(1 - side))
         pulls = (1 + mirrored) * weight * solved.masses[side] * solved.fill(side)
-        costs.add(sides[side], quadratic_gradient(geometry, side, pulls, means))
+        costs.add(sides[side], pulls[:, None] * mean_slopes(geometry, side, gibbs[side], solved.logs(1 - side)))

@@ -14,7 +14,7 @@ from monge.core.iteration import Control
 from monge.entropic import loop
 from monge.entropic.barycentric import Barycentric
 from monge.geometry.bundle import Bundle, Costs
-from monge.geometry.protocol import COLUMNS
+from monge.geometry.protocol import COLUMNS, ROWS
 
 # The effort spent on the entropic guess, and its eps as a share of the default.
 GUESS_TOLERANCE, GUESS_ITERATIONS, GUESS_SHARPNESS = 3e-3, 200, 0.25
@@ -40,6 +40,11 @@ def exact_average(costs: Costs, measures: Array, weights: Array, control: Contro
     if len(lines) == len(each) and len({p for _, _, p in lines}) == 1:
         found, value = fixed_on_a_line(lines[0][0], [y for _, y, _ in lines], masses, weights, lines[0][2])
         return Average(found, total, 0.0, 0.0, 0, partial(float, value), gap=0.0)
+    if not (isinstance(costs, Bundle) or costs.may_forbid) and np.abs(measures - measures[0]).sum(1).max() < 1e-15:
+        # Equal inputs leave the program as degenerate as can be, and each bin simply takes its cheapest row.
+        minima, (columns, rows, _) = costs.cheapest(COLUMNS, np.zeros(costs.shape[ROWS]), 1)
+        found = np.bincount(rows, measures[0, columns], costs.shape[ROWS])
+        return Average(found, total, 0.0, 0.0, 0, partial(float, minima @ measures[0]), gap=0.0)
     best = solve_program(each, masses, weights, _guess(costs, measures, weights), control, aim)
     return Average(best.masses, total, 0.0, best.error, control.n_iter, partial(float, best.value), gap=best.gap)
 

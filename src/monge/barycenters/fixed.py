@@ -19,7 +19,7 @@ from monge.core import checks
 from monge.core.arrays import ArrayLike, member_of, merge_styles
 from monge.core.iteration import Control, ProgressOption
 from monge.entropic.barycentric import Barycentric
-from monge.geometry.bundle import Bundle, Costs
+from monge.geometry.bundle import Bundle, Costs, placed
 from monge.geometry.protocol import ROWS, Spatial
 from monge.losses.sinkhorn import require_definite, single_penalty
 
@@ -116,6 +116,8 @@ def barycenter(
     if chosen == "dual":
         pose = partial(Dual, penalty=read_penalty(costs, total_variation, upper_bound))
 
+    style = merge_styles(costs.style, style, weight_style)
+    costs = costs if eps == 0 else placed(costs, style, inputs.shape[-2])
     averages: list[Average] = []
     with Control(
         (EXACT_TOLERANCE if eps == 0 else DEFAULT_TOLERANCE) if tol is None else tol, max_iter, progress
@@ -132,7 +134,6 @@ def barycenter(
                 start, blur = init._averages[k % len(init._averages)] if init else None, eps or member.neighbour_eps()
                 average = smoothed_average(member, masses, own, blur, pose, balanced, start, control)
             averages.append(average)
-    style = merge_styles(costs.style, style, weight_style)
     result = Barycenter(averages, costs.shapes[ROWS], partial(support_of, costs), shape, style, debiased, control.tol)
     control.conclude(result, [average.error for average in averages])
     return result

@@ -20,6 +20,7 @@ from monge.entropic.barycentric import Barycentric
 from monge.entropic.solver import solve_entropic
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry
+from monge.geometry.bundle import placed
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.losses.sinkhorn import against_itself
 from monge.transport.traced import report
@@ -116,9 +117,12 @@ def _by_member(result: Barycenter, arguments: dict[str, Any], value: Any, rule: 
             totals, shares = given.sum(1, keepdims=True), shares / shares.sum()
             costs = Costs(gradients, geometry, index) if isinstance(geometry, Geometry) else None
             if rule:
-                member = _Member(
-                    geometry.member(index), given / totals, shares, average, result.debiased, result._tol, costs
+                posed = (
+                    placed(geometry.member(index), geometry.style, len(given))
+                    if average.eps
+                    else geometry.member(index)
                 )
+                member = _Member(posed, given / totals, shares, average, result.debiased, result._tol, costs)
                 found, in_weights = rule(member, cotangent[index])
                 found = (found - np.vecdot(found, member.measures)[:, None]) / totals
             else:

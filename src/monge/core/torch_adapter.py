@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from monge.core.devices import traced_on
 from monge.core.tracing import Array, Operation
 
 
@@ -16,7 +17,8 @@ def _plain(tensor: torch.Tensor) -> Array:
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, operation: Operation, *inputs: torch.Tensor) -> torch.Tensor:
-        value, context.pull = operation.run(*map(_plain, inputs))
+        with traced_on(inputs[0].device):
+            value, context.pull = operation.run(*map(_plain, inputs))
         context.kinds = [{"dtype": tensor.dtype, "device": tensor.device} for tensor in inputs]
         return torch.tensor(value, device=inputs[0].device)
 
@@ -24,7 +26,9 @@ class _Function(torch.autograd.Function):
     def backward(context: Any, cotangent: torch.Tensor) -> tuple[Any, ...]:
         if torch.is_grad_enabled():
             raise NotImplementedError("monge has no second derivatives, so it cannot run under create_graph=True")
-        gradients = zip(context.pull(_plain(cotangent), context.needs_input_grad[1:]), context.kinds, strict=True)
+        with traced_on(cotangent.device):
+            found = context.pull(_plain(cotangent), context.needs_input_grad[1:])
+        gradients = zip(found, context.kinds, strict=True)
         return None, *(None if gradient is None else torch.tensor(gradient, **kind) for gradient, kind in gradients)
 
 

@@ -6,6 +6,7 @@ from monge.core import pool
 from monge.core.arrays import Array
 from monge.entropic.problem import Sweep
 from monge.kernels.cpu import mixing
+from monge.kernels.reference.mixing import Mixer
 
 USUAL_SLOTS, FEWEST_SLOTS = 11, 4
 # A history that stays in cache costs little, so small problems get a longer one.
@@ -58,3 +59,12 @@ class Anderson:
         multiples = mixing.coefficients(self.gram[0], products, self.newest)
         pool.run(mixing.extrapolate, len(update), self.time, update, moves, multiples, self.newest, out[0])
         return out
+
+
+class DeviceAnderson:
+    def __init__(self, state: Array, tol: float) -> None:
+        self.mixer = Mixer(state, history_slots(state.shape[0] * state.shape[1]) - 1, tol)
+        self.forget = self.mixer.forget
+
+    def step(self, state: Array, sweep: Sweep) -> Array:
+        return self.mixer.step(state, *sweep)

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from monge.core import pool
 from monge.core.arrays import Array
+from monge.core.devices import solve_small
 from monge.entropic.feasibility import reachable
 from monge.entropic.problem import Problem, Sweep, log_of
 from monge.entropic.rules import rule_for
 from monge.geometry.bundle import Costs
 from monge.geometry.protocol import COLUMNS, ROWS, Coarsening
-from monge.kernels.cpu import marginals
+from monge.kernels import marginals
 
 # The multiple of the high frequencies that `precondition` adds, and the passes that pick them out.
 BOLD, MILD = (4.0, 2), (1.5, 1)
@@ -37,12 +37,12 @@ class Barycentric(Problem):
         self.g, self.log_barycenter = np.empty(measures.shape), np.empty(self.n)
         self._zeros = np.zeros((1, self.n))
         # Where some input cannot send mass, an enforced barycenter has none.
-        self.usable, self._blocked = np.ones(self.n, bool), None
-        if geometry.may_forbid and rho[ROWS] == math.inf:
+        self.usable, self.log_open = np.ones(self.n, bool), self._zeros
+        self._blocks = geometry.may_forbid and rho[ROWS] == math.inf
+        if self._blocks:
             for s, row in enumerate(measures):
                 self.usable &= reachable(geometry.of_input(s), row[: geometry.of_input(s).shape[COLUMNS]], ROWS)
-            self._blocked = np.where(self.usable, 0.0, -np.inf)[None]
-        self.log_open = self._zeros if self._blocked is None else self._blocked
+            self.log_open = np.where(self.usable, 0.0, -np.inf)[None]
 
     def tune(self, eps: float, accuracy: float) -> None:
         self.eps, self.gibbs = eps, self.geometry.gibbs(eps, accuracy, self.inputs)
@@ -56,21 +56,21 @@ class Barycentric(Problem):
 
     def _groups(self) -> list[slice]:
         """The inputs, a few at a time, so that neither the temporaries nor the number of calls is large."""
-        step = max(1, 2**16 // len(self.g[0]))
+        step = self.inputs if self.device else max(1, 2**16 // len(self.g[0]))
         return [slice(first, first + step) for first in range(0, self.inputs, step)]
 
     def _reference(self, s: int | slice) -> Array:
         """The log of input s over its reference measure. That counts bins, or for a divergence is b / sqrt(|b|)."""
-        return 0.5 * np.log(self.totals[s]) if self.debias else np.nan_to_num(self.log_mass[s], neginf=0)
+        return 0.5 * self.xp.log(self.totals[s]) if self.debias else self.xp.nan_to_num(self.log_mass[s], neginf=0)
 
     def sweep(self, state: Array) -> Sweep:
         self.state = state
-        update, residual = np.empty(state.shape), np.empty(state.shape, np.float32)
+        update = self.xp.empty_like(state)
         (w, log_d), (minima, own_minima) = self.split(state), self.split(update)
-        log_d = log_d if self._blocked is None else log_d + self._blocked
+        log_d = log_d + self.log_open if self._blocks else log_d
         self.gibbs.columns.softmin(w, log_d, self.g)
         if self.geometry.may_forbid:
-            self.g[self.g == np.inf] = 0  # nothing reaches these bins, and they are empty
+            self.g = self.xp.where(self.g == np.inf, 0.0, self.g)  # nothing reaches these bins, and they are empty
         if self.input_slack:
             self.g *= 1 - self.input_slack
             for some in self._groups():
@@ -78,54 +78,52 @@ class Barycentric(Problem):
         self.gibbs.rows.softmin(self.g, self.log_mass, minima)
         if self.own is not None:
             self.own.softmin(self._zeros, log_d, own_minima)
-        old, new, weighted = (array.reshape(-1, self.n) for array in (state, update, residual))
-        args = old, new, self.weights, self.slack, self.log_barycenter, weighted
-        parts = pool.run(marginals.agree, self.n, 5 * self.size, *args, multiple=8)
-        self.total, error = map(math.fsum, zip(*parts, strict=True))
-        if (self.slack or self.input_slack) and self.total < 1e100:
+        old, new = state.reshape(-1, self.n), update.reshape(-1, self.n)
+        residual, self.total, errors = marginals.agree(old, new, self.weights, self.slack, self.log_barycenter)
+        if self.slack or self.input_slack:
             self._balance(minima)
-        return Sweep(update, residual, np.array([error / self.total if self.total > 0 else math.inf]))
+        return Sweep(update, residual.reshape(1, -1), errors)
 
     def _balance(self, w: Array) -> None:
         """Shift the new potentials so that each plan's two sides ask for the same total, by one Newton step.
 
         Sweeps alone close only eps / rho of that gap at a time.
         """
-        softness, input_softness = (self.eps / rho for rho in self.rho)
-        masses, asked = np.exp(self.log_barycenter), np.empty(self.inputs)
+        xp, (softness, input_softness) = self.xp, (self.eps / rho for rho in self.rho)
+        masses, asked = self.marginal()[0], xp.empty_like(self.weights)
         for some in self._groups():
             potential = self.g[some] + self._reference(some)
             asked[some] = marginals.log_totals(self.log_mass[some], potential, -input_softness)
-        asked = self.weights * np.exp(np.minimum(asked, 600))
+        asked = self.weights * xp.exp(asked.clip(None, 600))
         # Each input's share of the barycenter's mass in each bin.
-        shares = self.weights[:, None] * np.exp(np.minimum(-softness * w, 600))
+        shares = self.weights[:, None] * xp.exp((-softness * w).clip(None, 200))
         given = shares @ masses
         hessian = (1 - self.slack) * (shares * masses) @ shares.T
-        hessian += np.diag(self.slack * given + input_softness * asked + 1e-14 * hessian.diagonal() + 1e-300)
-        shifts = np.linalg.solve(hessian, given - asked)
+        hessian += xp.diag(self.slack * given + input_softness * asked + 1e-14 * hessian.diagonal() + 1e-300)
+        shifts = solve_small(hessian, given - asked)
         shifts -= given @ shifts / (given.sum() + 1e-300)
-        shifts /= max(1, np.abs(shifts).max() * (self.slack + input_softness))
+        shifts *= (self.total < 1e100) / (abs(shifts).max() * (self.slack + input_softness)).clip(1, None)
         w += (1 - self.slack) * shifts[:, None]
         if self.slack:
-            w += np.log1p(np.expm1(-self.slack * shifts) @ (shares / shares.sum(0))) / softness
+            w += xp.log1p(xp.expm1(-self.slack * shifts) @ (shares / shares.sum(0))) / softness
 
     def precondition(self, sweep: Sweep, boldly: bool) -> None:
         """The step of d fades with the kernel's spectrum, so add a multiple of its high frequencies.
 
         Under a wide blur, a bold multiple overshoots where an input is more spread out than the barycenter.
         """
-        if self.own is None or self._blocked is not None:
+        if self.own is None or self._blocks:
             return
         log_d, new = self.split(self.state)[1], self.split(sweep.update)[1]
-        step, minima, (multiple, passes) = 2 * (new - log_d), np.empty(new.shape), BOLD if boldly else MILD
-        unmoved, step = log_d - self.log_barycenter + step, np.clip(step, -0.1, 0.1)
+        step, minima, (multiple, passes) = 2 * (new - log_d), self.xp.empty_like(new), BOLD if boldly else MILD
+        unmoved, step = log_d - self.log_barycenter + step, step.clip(-0.1, 0.1)
         for _ in range(passes):
             self.own.softmin(0.1 * step, log_d, minima)
             step += 10 * (minima - unmoved)
         new += multiple * step
 
     def marginal(self) -> Array:
-        return np.exp(np.minimum(self.log_barycenter, 200))[None]  # an extrapolation can overshoot
+        return self.xp.exp(self.log_barycenter.clip(None, 200))[None]  # an extrapolation can overshoot
 
     def potentials(self, state: Array) -> Array:
         return self.split(state)[0]
@@ -144,8 +142,7 @@ class Barycentric(Problem):
         """The dual objective; with debiasing, short of the inputs' transport to themselves."""
         value, softness = 1.0, self.eps / self.rho[COLUMNS]
         if self.own is not None:
-            log_d, minima = self.split(self.state)[1], np.empty((1, self.n))
-            log_d = log_d if self._blocked is None else log_d + self._blocked
+            log_d, minima = self.split(self.state)[1] + self.log_open, np.empty((1, self.n))
             self.own.softmin(self._zeros, log_d, minima)
             value = (math.exp(marginals.log_totals(log_d, minima, -1.0)[0]) + self.weights @ self.totals[:, 0]) / 2
         for some in self._groups():
@@ -175,5 +172,5 @@ class Barycentric(Problem):
         fine = coarsening.prolong(w, self.eps, self.g + self.log_mass)
         if self.debias:
             fine_d = coarsening.interpolate(log_d, 1)
-            fine = np.concatenate([fine, fine_d - math.log(fine_d.size / log_d.size)])
+            fine = self.xp.concat([fine, fine_d - math.log(fine_d.shape[1] / self.n)])
         return fine.reshape(1, -1)

@@ -29,7 +29,7 @@ def watch_dual(problem: Pair) -> None:
         return
     masses = problem.rows.masses
     entropy = 1 - math.log(masses.min(where=masses > 0, initial=1))
-    ceiling = problem.moved()[0] * (problem.geometry.highest_cost() / problem.eps + entropy)
+    ceiling = problem.moved()[0] * (problem.geometry.of_input(0).highest_cost() / problem.eps + entropy)
     if problem.objective()[0] > ceiling + 1e-9 * abs(ceiling) + 2:
         raise ValueError(
             f"{NO_PLAN}: the pairs that the geometry allows cannot carry all the mass. "

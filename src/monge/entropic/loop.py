@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from monge.core import devices
 from monge.core.arrays import Array
 from monge.core.iteration import Control
-from monge.entropic.anderson import Anderson
+from monge.entropic.anderson import Anderson, DeviceAnderson
 from monge.entropic.annealing import Level, Stage, plan_stages
 from monge.entropic.momentum import Momentum
 from monge.entropic.multigrid import Rung
@@ -32,6 +33,8 @@ PATIENCE, LONG_PATIENCE = 1500, 15000
 ROUNDING = 1e-10
 # A warm start with a larger error than this is no help.
 USELESS_START = 0.7
+# The most sweeps that a device runs between two looks at the error.
+MOST_UNSEEN = 8
 
 # Called with a problem after a sweep. It raises if the dual objective shows that there is no feasible plan.
 Watch = Callable[[Pair], None]
@@ -81,6 +84,22 @@ class Iteration:
         """Whether the error is far above its lowest. It cannot pass 2 however far a balanced plan strays."""
         return not self.error < min(30 * self.lowest, max(1.0, 2 * self.lowest))
 
+    def _unseen_sweeps(self) -> int:
+        """How many sweeps may pass before the next look at the error, which makes the host wait for the device.
+
+        That is about half of those that the stage still needs, at its rate so far.
+        """
+        if not self.problem.device:
+            return 0
+        needed = 2 * MOST_UNSEEN if self.tol == 0 else 2.0
+        if self.first > self.lowest > self.tol > 0:
+            needed = (
+                (self.control.n_iter - self.began)
+                * math.log(self.lowest / self.tol)
+                / math.log(self.first / self.lowest)
+            )
+        return int(min(max(needed / 2, 1), MOST_UNSEEN, self.limit - self.control.n_iter - 1))
+
     def _accelerate(self, start: list[Array], rung: Rung | None, has_newton: bool) -> tuple[Array, Sweep]:
         """Sweep until the stage is over, or until Newton steps would be faster.
 
@@ -88,17 +107,24 @@ class Iteration:
         best state, drops the corrections, and takes ever more plain sweeps before it extrapolates again.
         """
         problem, state, before = self.problem, start.pop(), math.inf
-        accelerator: Anderson | Momentum = Anderson(len(state), problem.size, self.tol)
-        strays = plain = retreats = 0
+        accelerator: Anderson | DeviceAnderson | Momentum
+        accelerator = (
+            DeviceAnderson(state, self.tol) if problem.device else Anderson(len(state), problem.size, self.tol)
+        )
+        strays = plain = retreats = unseen = 0
         sharp = rung is not None and rung.eps > problem.eps
         creeps = problem.creeps and rung is not None and not sharp
         while True:
             window, stalled = IMPATIENT if problem.creeps and rung else (WINDOW, STALLED)
             for _ in range(SHORT_WINDOW if creeps and rung else window):
-                sweep = self.sweep(state)
-                if self.over():
-                    return state, sweep
-                strays = strays + 1 if self._astray() and not plain else 0
+                if unseen > 0:
+                    sweep, unseen = problem.sweep(state), unseen - 1
+                    self.spend()
+                else:
+                    sweep = self.sweep(state)
+                    if self.over():
+                        return state, sweep
+                    strays, unseen = strays + 1 if self._astray() and not plain else 0, self._unseen_sweeps()
                 if strays > 2 and self.best is not None:
                     state, rung, strays, plain, retreats = self.best, None, 0, 4 << retreats, retreats + 1
                     accelerator.forget()
@@ -116,7 +142,7 @@ class Iteration:
             if creeps or window * math.log(self.lowest / self.tol) > stalled * math.log(before / self.lowest):
                 if has_newton:
                     return self.best, self.sweep(self.best)
-                if isinstance(accelerator, Anderson) and len(state) == 1:
+                if not isinstance(accelerator, Momentum) and len(state) == 1:
                     state, rung, accelerator = self.best, None, Momentum(problem)
             before = self.lowest
 
@@ -143,6 +169,18 @@ class Iteration:
         self.control.n_iter = ended
         return state, self.sweep(state)
 
+    def _finish_on_host(self, problem: Pair, state: Array, errors: Array) -> tuple[Array, Sweep]:
+        """A Newton step factors a sparse matrix, so only its products with the kernel stay on a device."""
+        if device := problem.device:
+            problem.move(None)
+            state, errors = devices.move(state, None), devices.move(errors, None)
+        state, sweep = self._newton(problem, state) if len(state) == 1 else self._one_by_one(problem, state, errors)
+        if not device:
+            return state, sweep
+        problem.move(device)
+        state, self.best = device.put(state), None if self.best is None else device.put(self.best)
+        return state, problem.sweep(state)
+
     def run(self, start: list[Array], rung: Rung | None) -> tuple[Array, Sweep]:
         """The best state found and its sweep, which is the problem's latest.
 
@@ -156,10 +194,7 @@ class Iteration:
         has_newton = isinstance(problem, Pair) and problem.anneals and not problem.geometry.depends_on_eps
         state, sweep = self._accelerate(start, rung, has_newton and self.tol > 0)
         if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
-            if len(state) == 1:
-                state, sweep = self._newton(problem, state)
-            else:
-                state, sweep = self._one_by_one(problem, state, sweep.errors)
+            state, sweep = self._finish_on_host(problem, state, sweep.errors)
         if self.best is not None and not self.error <= self.lowest:
             return self.best, problem.sweep(self.best)
         return state, sweep
@@ -187,7 +222,12 @@ def _descend(
 ) -> Array:
     levels, stages, *carried = _begin(problem, eps, start)
     efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
-    rung = None
+    rung, device = None, problem.geometry.device
+    # Potentials need float64. Without it, and for the other methods, only the products go to the device.
+    if device := device if device and device.wide and not problem.approach else None:
+        carried.append(device.put(carried.pop()))
+        for level in levels:
+            level.problem.move(device)
     for k, (value, depth) in enumerate(stages):
         current, last = levels[depth].problem, k == len(stages) - 1
         loose = min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.size))
@@ -215,7 +255,9 @@ def _descend(
             state = sweep.update
         carried.append(levels[following.depth].problem.cooled(state, value / following.eps))
         del state, sweep
-    return errors
+    if device:
+        problem.move(None)
+    return devices.move(errors, None)
 
 
 def scale(

@@ -4,7 +4,7 @@ Anderson acceleration needs a residual that changes as the state moves. Momentum
 where it does not, such as when a part of a plan has come loose and must drift until it meets another.
 """
 
-import numpy as np
+from typing import Any
 
 from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
@@ -17,15 +17,16 @@ class Momentum:
 
     def forget(self) -> None:
         self.previous: Array | None = None
-        self.age = 0
+        self.age: Any = 0
 
     def step(self, state: Array, sweep: Sweep) -> Array:
         previous, self.previous = self.previous, sweep.update
         if previous is None:
             return sweep.update
-        move, roots = sweep.update - previous, np.sqrt(self.problem.marginal()[0])
-        ascent = np.einsum("si,si,i->", move.reshape(-1, len(roots)), sweep.residual.reshape(-1, len(roots)), roots)
-        self.age = self.age + 1 if ascent > 0 else 0  # start again from rest when the step opposes the motion
+        xp = self.problem.xp
+        move, roots = sweep.update - previous, xp.sqrt(self.problem.marginal()[0])
+        ascent = xp.einsum("si,si,i->", move.reshape(-1, len(roots)), sweep.residual.reshape(-1, len(roots)), roots)
+        self.age = (self.age + 1) * (ascent > 0)  # start again from rest when the step opposes the motion
         move *= self.age / (self.age + 3)
         move += sweep.update
         return move

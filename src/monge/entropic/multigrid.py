@@ -6,9 +6,7 @@ a grid twice as coarse, has the same slow modes, and finds them with a quarter o
 
 from typing import Self
 
-import numpy as np
-
-from monge.core import pool
+from monge.core import devices, pool
 from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
 from monge.geometry.protocol import ROWS, Coarsening
@@ -34,7 +32,7 @@ class Rung:
 
     def _response(self, change: Array) -> Array:
         """How the update moves when the state does."""
-        state = self.state.copy()
+        state = self.state + 0
         self.problem.potentials(state)[:] += change
         return self.problem.potentials(self.problem.sweep(state).update) - self.base
 
@@ -42,10 +40,11 @@ class Rung:
         """The sum of the steps that would follow one that moved `imbalance` of the `masses`."""
         if self.idle and self.below:
             return self.below._from_above(imbalance, masses, self.eps)
-        batch, step = self.problem.batch, imbalance / (np.maximum(masses, self.masses) + 1e-300)
-        squares = np.vecdot(step, imbalance).reshape(batch, -1).mean(1) / masses.sum(1)
-        sizes = np.sqrt(squares)[:, None] / STEP + 1e-300
-        step, total = np.clip(step / sizes, -LONGEST_STEP, LONGEST_STEP), np.zeros(step.shape)
+        xp = devices.namespace(masses)
+        batch, step = self.problem.batch, imbalance / (xp.maximum(masses, self.masses) + 1e-300)
+        squares = xp.vecdot(step, imbalance).reshape(batch, -1).mean(1) / masses.sum(1)
+        sizes = xp.sqrt(squares)[:, None] / STEP + 1e-300
+        step, total = (step / sizes).clip(-LONGEST_STEP, LONGEST_STEP), xp.zeros_like(step)
         for _ in range(SWEEPS if self.below else COARSEST_SWEEPS):
             step = self._response(step)
             total += step
@@ -60,7 +59,7 @@ class Rung:
     def correct(self, fine: Problem, sweep: Sweep) -> None:
         """Add to the update what many more sweeps would: `_from_above` in slices, to spare memory."""
         masses, residual, update = fine.marginal(), fine.potentials(sweep.residual), fine.potentials(sweep.update)
-        roots = np.broadcast_to(np.sqrt(masses), update.shape)
+        roots, time = fine.xp.broadcast_to(fine.xp.sqrt(masses), update.shape), 0 if fine.device else 2 * update.size
 
         def restrict(start: int, stop: int) -> Array:
             return self.coarsening.restrict(residual[start:stop] * roots[start:stop], ROWS)
@@ -68,6 +67,6 @@ class Rung:
         def add(start: int, stop: int) -> None:
             update[start:stop] += self.coarsening.interpolate(steps[start:stop], 1)
 
-        imbalance = np.concatenate(pool.run(restrict, len(update), 2 * update.size))
+        imbalance = fine.xp.concat(pool.run(restrict, len(update), time))
         steps = self._later_steps(imbalance, self.coarsening.restrict(masses, ROWS)) * (self.eps / fine.eps)
-        pool.run(add, len(update), 2 * update.size)
+        pool.run(add, len(update), time)

@@ -4,12 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from monge.core import pool
+from monge.core import devices
 from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
 from monge.entropic.rules import Capped, Enforced
-from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Geometry, Operator
-from monge.kernels.cpu import marginals
+from monge.geometry.bundle import Costs
+from monge.geometry.protocol import COLUMNS, ROWS, Coarsening, Operator
+from monge.kernels import marginals
 
 
 class Pair(Problem):
@@ -18,15 +19,19 @@ class Pair(Problem):
     After a sweep the plan is a_i b_j exp(f_i + g_j - C_ij / eps), and the dual variables are f + shift and g - shift.
     """
 
-    geometry: Geometry
     f: Array
     g: Array
 
-    def __init__(self, geometry: Geometry, rows: Enforced, columns: Enforced) -> None:
+    def __init__(self, geometry: Costs, rows: Enforced, columns: Enforced) -> None:
         self.geometry, self.rows, self.columns = geometry, rows, columns
         self.batch, self.size = rows.masses.shape
         self.shift, self._ones = np.zeros((self.batch, 1)), np.full(self.batch, 1.0)
         self.may_forbid, self.relaxed = geometry.may_forbid, min(rows.rho, columns.rho) < np.inf
+
+    def move(self, device: devices.Device | None) -> None:
+        super().move(device)
+        for rule in self.rows, self.columns:
+            devices.move_fields(rule, device)
 
     def tune(self, eps: float, accuracy: float) -> None:
         self.eps, self.accuracy, self.gibbs = eps, accuracy, self.geometry.gibbs(eps, accuracy, self.batch)
@@ -34,11 +39,10 @@ class Pair(Problem):
         self.columns.tune(eps)
 
     def _minima(self, operator: Operator, potential: Array, source: Enforced, target: Enforced) -> Array:
-        minima = np.empty(target.masses.shape)
+        minima = self.xp.empty_like(target.masses)
         operator.softmin(potential, source.log_mass, minima)
-        if self.may_forbid:
-            minima[minima == np.inf] = 0  # nothing reaches these bins, and they are empty
-        return minima
+        # Where nothing reaches a bin, it is empty.
+        return self.xp.where(minima == np.inf, 0.0, minima) if self.may_forbid else minima
 
     def _balance(self, state: Array, minima: Array) -> Array:
         """The shift between the potentials at which both sides ask for the same total.
@@ -51,10 +55,7 @@ class Pair(Problem):
         return ((asked - given) / (self.rows.softness + slack))[:, None]
 
     def _compare(self, state: Array, minima: Array) -> tuple[Array, Array]:
-        residual, errors = np.empty(state.shape, np.float32), np.empty(self.batch)
-        args = state, self.f, self.rows.log_marginal(self.f, minima), 1 / self.rows.damping, residual, errors
-        pool.run(marginals.compare, self.batch, 5 * state.size, *args)
-        return residual, errors
+        return marginals.compare(state, self.f, self.rows.log_marginal(self.f, minima), 1 / self.rows.damping)
 
     def sweep(self, state: Array) -> Sweep:
         rows, columns = self.rows, self.columns
@@ -70,7 +71,7 @@ class Pair(Problem):
         return Sweep(self.f, *self._compare(state, self.row_minima))
 
     def marginal(self) -> Array:
-        return np.exp(self.rows.log_marginal(self.f, self.row_minima))
+        return self.xp.exp(self.rows.log_marginal(self.f, self.row_minima))
 
     def moved(self) -> Array:
         """The total of each plan."""
@@ -88,7 +89,7 @@ class Pair(Problem):
     def member(self, k: int) -> Self:
         one = slice(k, k + 1)
         rows, columns = (rule.with_masses(rule.masses[one], one) for rule in (self.rows, self.columns))
-        member = type(self)(self.geometry, rows, columns)
+        member = type(self)(self.geometry.of_input(k), rows, columns)
         member.eps = self.eps
         return member
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monge.core import devices
 from monge.core.arrays import Array
 from monge.geometry.bundle import Costs
 from monge.geometry.protocol import Coarsening
@@ -36,6 +37,14 @@ class Problem(ABC):
     coarsens: bool = True
     # Another method than sweeps: from a state and the stage's `Iteration` to a better state, which sweeps go on from.
     approach: Any = None
+    # Where its arrays are. The namespace is NumPy's on the host.
+    device: devices.Device | None = None
+    xp: Any = np
+
+    def move(self, device: devices.Device | None) -> None:
+        """Take its arrays to a device, or with None to the host."""
+        self.device, self.xp = device, device.xp if device else np
+        devices.move_fields(self, device)
 
     def start(self) -> Array:
         return np.zeros((self.batch, self.size))
@@ -65,7 +74,7 @@ class Problem(ABC):
 
     def cooled(self, state: Array, ratio: float) -> Array:
         """The state for an eps that is `ratio` times smaller."""
-        cooled = state.copy()
+        cooled = state + 0
         self.potentials(cooled)[:] *= ratio**self.geometry.cooling
         return cooled
 

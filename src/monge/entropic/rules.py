@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 
 from monge.core.arrays import Array
+from monge.core.devices import namespace
 from monge.entropic.problem import log_of
-from monge.kernels.cpu import marginals
+from monge.kernels import marginals
 
 
 class Enforced:
@@ -62,7 +63,7 @@ class Relaxed(Enforced):
 
     def log_marginal(self, potential: Array, minima: Array) -> Array:
         logs = self.log_mass - self.softness * potential
-        return logs - logs.max(1, keepdims=True)
+        return logs - namespace(logs).max(logs, axis=1, keepdims=True)
 
     def dual(self, potential: Array) -> Array:
         exponents = np.minimum(-self.softness * potential, 700)  # only an empty bin goes that high
@@ -82,8 +83,8 @@ class Capped(Enforced):
         return other
 
     def potential(self, minima: Array) -> Array:
-        levels = marginals.saturation_levels(self.log_mass, minima, minima.argsort(1), self.moved)
-        return np.minimum(minima, levels[:, None])
+        levels = marginals.saturation_levels(self.log_mass, minima, self.moved)
+        return namespace(minima).minimum(minima, levels[:, None])
 
     def log_marginal(self, potential: Array, minima: Array) -> Array:
         return self.log_mass + (potential - minima)

@@ -16,6 +16,8 @@ from monge.entropic.anderson import history_bytes
 from monge.entropic.coupling import EntropicCoupling
 from monge.entropic.pair import Pair, Symmetric
 from monge.entropic.rules import Capped, Enforced, rule_for
+from monge.geometry import Points
+from monge.geometry.bundle import Bundle
 from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Geometry
 
@@ -58,6 +60,8 @@ def _drop_stranded(request: Request, geometry: Geometry, a: Array, b: Array) -> 
 
 def _solve_group(request: Request, members: range, indices: list[Shape], control: Control) -> list[Solution]:
     geometry, eps = request.geometry.member(indices[0]), request.eps
+    apart = len(indices) > 1 and request.geometry.batch_shape
+    costs = Bundle([request.geometry.member(index) for index in indices]) if apart else geometry
     a, b = (np.array([member_of(masses, 1, index) for index in indices]) for masses in (request.a, request.b))
     totals = a.sum(1, keepdims=True), b.sum(1, keepdims=True)
     units = np.sqrt(totals[0]) * np.sqrt(totals[1])
@@ -70,7 +74,7 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     else:
         moved = np.array([member_of(request.mass, 0, index) for index in indices]) / units[:, 0]
         rules = Capped(a, moved), Capped(b, moved)
-    problem = (Symmetric if request.symmetric else Pair)(geometry, *rules)
+    problem = (Symmetric if request.symmetric else Pair)(costs, *rules)
     start = None
     if request.starts is not None:
         hottest = max(request.starts[k][1] for k in members)
@@ -87,7 +91,7 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     for i in range(len(a)):
         geometry.vet_plan(h[i] - math.log(units[i, 0]), k[i], eps)
         rule = slope, slope * shift[i, 0], math.inf if request.mass is None else f[i].max()
-        coupling = EntropicCoupling(geometry, eps, (h[i], k[i]), rule)
+        coupling = EntropicCoupling(costs.of_input(i), eps, (h[i], k[i]), rule)
         solutions.append(Solution(coupling, values[i], masses[i], f[i], g[i], errors[i], control.n_iter))
     return solutions
 
@@ -96,7 +100,9 @@ def solve_entropic(request: Request, control: Control, part: int = 0, parts: int
     """The solutions of the batch's members, in C order. For the progress report, this is one part of the call."""
     geometry, indices = request.geometry, batch_indices(request.batch_shape)
     bins, step = sum(geometry.shape), 1
-    if len(indices) > 1 and not geometry.batch_shape and geometry.shares_kernel(request.eps):
+    # On a device, one kernel also serves a batch of clouds.
+    together = not geometry.batch_shape or (geometry.device and isinstance(geometry, Points))
+    if len(indices) > 1 and together and geometry.shares_kernel(request.eps):
         step = min(len(indices), max(1, GROUP_BINS // bins))
     size = (16 * len(indices) + 80 * step) * bins + history_bytes(step * geometry.shape[ROWS])
     require_memory(size, "this solve", "Use a coarser geometry or a smaller batch.")

@@ -1,12 +1,15 @@
-"""A cost for each input of a barycenter."""
+"""A cost for each input of a barycenter, or for each problem of a batch."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from monge.core import checks
-from monge.core.arrays import Array, merge_styles
+from monge.core import checks, devices
+from monge.core.arrays import Array, Style, merge_styles
+from monge.geometry.offload import DeviceCosts
+from monge.geometry.points import Points
 from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Geometry, Gibbs
 
 # Up to this many pairs in all, each member may keep its kernel.
@@ -32,6 +35,8 @@ class Bundle:
         self.members, self.style = members, merge_styles(*(member.style for member in members))
         self.shape = members[0].shape[ROWS], max(member.shape[COLUMNS] for member in members)
         self.depends_on_eps = any(member.depends_on_eps for member in members)
+        self.device = members[0].device if all(member.device for member in members) else None
+        self.sweep_pairs = members[0].sweep_pairs
         self.cooling = min(member.cooling for member in members)
         self.shapes = members[0].shapes[ROWS], self.shape[1:]
         self.batch_shape = checks.batch_shape(**{f"geometry[{s}]": g.batch_shape for s, g in enumerate(members)})
@@ -43,6 +48,18 @@ class Bundle:
     def member(self, index: checks.Shape) -> "Bundle":
         return Bundle([member.member(index) for member in self.members]) if self.batch_shape else self
 
+    def on(self, device: devices.Device | None) -> "Bundle":
+        return Bundle([member.on(device) for member in self.members]) if device != self.device else self
+
+    @cached_property
+    def _sent(self) -> DeviceCosts | None:
+        """Clouds of one shape go to a device as one array, so that one kernel serves them all."""
+        members: Any = self.members
+        if not (self.device and all(isinstance(member, Points) for member in members)):
+            return None
+        alike = len({(member.x.shape, member.y.shape, member.metric, member.p) for member in members}) == 1
+        return members[0].sent(members) if alike else None
+
     def among(self, kept: Array) -> "Bundle":
         return Bundle([member for member, keep in zip(self.members, kept, strict=True) if keep])
 
@@ -50,6 +67,8 @@ class Bundle:
         return self.members[s]
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        if self._sent:
+            return self._sent.gibbs(eps, accuracy, lambda: self.on(None).gibbs(eps, accuracy, batch))
         shapes: list[Any] = [member.shape for member in self.members]
         keep = batch > 0 and sum(n * m for n, m in shapes) <= KEPT_PAIRS
         rows, columns = zip(*(member.gibbs(eps, accuracy, int(keep)) for member in self.members), strict=True)
@@ -66,5 +85,11 @@ class Bundle:
         return None
 
 
-# What a barycenter is posed on: one cost for all its inputs, or one for each.
+# What a problem is posed on: one cost for all its plans, or one for each.
 Costs = Geometry | Bundle
+
+
+def placed(costs: Any, style: Style, plans: int = 1) -> Any:
+    """The costs on the device of the call's tensors, if this many plans at once are work enough for it."""
+    device = devices.choose(style, plans * costs.sweep_pairs)
+    return costs if device is None else costs.on(device)

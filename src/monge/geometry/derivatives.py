@@ -9,6 +9,7 @@ from monge.core import checks, tracing
 from monge.core.arrays import Array, member_of
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
 from monge.kernels.cpu.derivatives import add_pair_gradients
+from monge.kernels.cpu.tiles import SQUARED
 
 if TYPE_CHECKING:
     from monge.geometry.points import Points
@@ -31,9 +32,17 @@ def pair_gradients(points: "Points", blocks: Iterable[Entries]) -> tuple[Array, 
     return pull_back(points, ROWS, dx), pull_back(points, COLUMNS, dy)
 
 
-def quadratic_gradient(points: "Points", side: int, masses: Array, means: Array) -> Array:
-    """One side's, for a quadratic cost, from each point's mass and the mean of its embedded partners."""
-    return pull_back(points, side, 2 * points._factor * masses[:, None] * (points.embedded(side) - means))
+def streams_gradient(points: "Points") -> bool:
+    """Whether `mean_slopes` applies, so that the plan's entries need not be listed."""
+    return points.quadratic or bool(points.device and points.device.wide and points._metric.base == SQUARED)
+
+
+def mean_slopes(points: "Points", side: int, operator: Any, h: Array) -> Array:
+    """For each point of one side, the weighted mean of its costs' gradients in it."""
+    if not points.quadratic:
+        return pull_back(points, side, operator.mean_slope(h))
+    means = operator.mean(h, points.embedded(1 - side))
+    return pull_back(points, side, 2 * points._factor * (points.embedded(side) - means))
 
 
 def traced_output(points: "Points", read: Callable[["Points"], Any], trailing: checks.Shape, constant: bool) -> Any:

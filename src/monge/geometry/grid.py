@@ -1,5 +1,6 @@
 """Regular grids: histograms, images and volumes."""
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -7,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from monge.core import checks
+from monge.core import checks, devices
 from monge.core.arrays import Array, ArrayLike
 from monge.geometry import metrics
+from monge.geometry.offload import DeviceSeparable
 from monge.geometry.points import Points
 from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Entries, Gibbs, Operator, Spatial
 from monge.geometry.separable import Separable
 from monge.kernels.cpu import resampling
+from monge.kernels.reference import grid as plain
 
 # An axis shorter than this is not halved.
 SHORTEST_TO_HALVE = 12
+# A separable pass takes about as long for each cell as this many pairs of a cloud.
+WINDOW = 16
 
 
 def _per_axis(name: str, values: ArrayLike, dimension: int) -> Array:
@@ -67,7 +72,20 @@ class Grid(Spatial):
         centres = self.origin + np.column_stack(np.unravel_index(cells, self.dimensions)) * self.spacing
         points = Points(centres[:, 0] if len(self.dimensions) == 1 else centres, metric=self.metric, p=self.p)
         points.style = self.style
-        return points
+        return points.on(self.device)
+
+    @property
+    def sweep_pairs(self) -> float:
+        return WINDOW * len(self.dimensions) * self.shape[0] if self._separable else super().sweep_pairs
+
+    def on(self, device: devices.Device | None) -> "Grid":
+        if device == self.device or callable(self.metric) or (self._separable and device and not device.wide):
+            return self
+        other = copy.copy(self)
+        other.device = device
+        for cached in "points", "_pricer":
+            vars(other).pop(cached, None)
+        return other
 
     @cached_property
     def points(self) -> Points:
@@ -93,9 +111,8 @@ class Grid(Spatial):
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
         if not self._separable:
             return self.points.gibbs(eps, accuracy, batch)
-        operator = Separable(
-            self.dimensions, self.spacing, int(self.p), eps, accuracy, partial(self._as_points, eps, accuracy)
-        )
+        args = self.dimensions, self.spacing, int(self.p), eps, accuracy, partial(self._as_points, eps, accuracy)
+        operator = DeviceSeparable(self.device, *args) if self.device else Separable(*args)
         return Gibbs(operator, operator)
 
     def shares_kernel(self, eps: float) -> bool:
@@ -168,20 +185,21 @@ class _HalvedGrid:
         self.fine, self.axes = fine.dimensions, axes
         shape = [(n + 1) // 2 if axis in axes else n for axis, n in enumerate(self.fine)]
         spacing = fine.spacing * [2 if axis in axes else 1 for axis in range(len(shape))]
-        self.geometry: Any = Grid(shape, spacing=spacing, metric=fine.metric, p=fine.p)
+        self.geometry: Any = Grid(shape, spacing=spacing, metric=fine.metric, p=fine.p).on(fine.device)
         self.resolution = 0.99 * float(spacing[axes].max()) ** fine.p
 
     def restrict(self, masses: Array, side: int) -> Array:
-        values = masses
+        values, kernels = masses, resampling if devices.on_host(masses) else plain
         for axis in self.axes:
-            values = resampling.halve(values.reshape(-1, self.fine[axis], math.prod(self.fine[axis + 1 :])))
+            values = kernels.halve(values.reshape(-1, self.fine[axis], math.prod(self.fine[axis + 1 :])))
         return values.reshape(len(masses), -1)
 
     def interpolate(self, values: Array, order: int) -> Array:
-        fine, coarse = np.ascontiguousarray(values), self.geometry.dimensions
+        fine, kernels = (np.ascontiguousarray(values), resampling) if devices.on_host(values) else (values, plain)
+        coarse = self.geometry.dimensions
         for axis in reversed(self.axes):
             lines = fine.reshape(-1, coarse[axis], math.prod(self.fine[axis + 1 :]))
-            fine = resampling.double(lines, self.fine[axis], order)
+            fine = kernels.double(lines, self.fine[axis], order)
         return fine.reshape(len(values), -1)
 
     def prolong(self, potential: Array, eps: float, h: Array) -> Array:

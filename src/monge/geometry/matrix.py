@@ -8,9 +8,11 @@ import numpy as np
 
 from monge.core import checks, pool
 from monge.core.arrays import Array, ArrayLike, Style, member_of, to_numpy
+from monge.core.devices import Device
+from monge.geometry.offload import DeviceCosts
 from monge.geometry.operators import Shared, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import FULL_ACCURACY, Entries, Geometry, Gibbs
-from monge.kernels.cpu import sparse
+from monge.kernels.cpu import sparse, tiles
 
 SAMPLE = 1024
 COST_RULE = "a cost must be finite, or +inf to forbid the pair"
@@ -58,8 +60,8 @@ class _Matrix(Geometry):
 
 
 class DenseMatrix(_Matrix):
-    def __init__(self, costs: Array, style: Style) -> None:
-        self.costs, self.style, self.batch_shape = costs, style, costs.shape[:-2]
+    def __init__(self, costs: Array, style: Style, device: Device | None = None) -> None:
+        self.costs, self.style, self.device, self.batch_shape = costs, style, device, costs.shape[:-2]
         self._set_shapes(costs.shape[-2:-1], costs.shape[-1:])
 
     @classmethod
@@ -84,7 +86,10 @@ class DenseMatrix(_Matrix):
         return self.costs.copy()
 
     def member(self, index: checks.Shape) -> Geometry:
-        return DenseMatrix(member_of(self.costs, 2, index), self.style) if self.batch_shape else self
+        return DenseMatrix(member_of(self.costs, 2, index), self.style, self.device) if self.batch_shape else self
+
+    def on(self, device: Device | None) -> Geometry:
+        return self if device == self.device else DenseMatrix(self.costs, self.style, device)
 
     def take(self, rows: Array | None, columns: Array | None) -> Geometry:
         if rows is None and columns is None:
@@ -93,13 +98,20 @@ class DenseMatrix(_Matrix):
         return DenseMatrix(costs if columns is None else costs.take(columns, 1), self.style)
 
     def shares_kernel(self, eps: float) -> bool:
-        return can_share(self.shape, self._extremes[1] - self._extremes[0], eps, self.costs.nbytes)
+        spread = self._extremes[1] - self._extremes[0]
+        return bool(self.device) or can_share(self.shape, spread, eps, self.costs.nbytes)
 
     @cached_property
     def _tiles(self) -> Any:
         return (matrix_tiles(self.costs, False), self.shape), (matrix_tiles(self.costs, True), self.shape[::-1])
 
+    @cached_property
+    def _sent(self) -> DeviceCosts | None:
+        return self.device and DeviceCosts(self.device, tiles.MATRIX, self.costs[None], None)
+
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        if self.device and self._sent:
+            return self._sent.gibbs(eps, accuracy, lambda: self.on(None).gibbs(eps, accuracy, batch))
         spread = self._extremes[1] - self._extremes[0]
         if batch > 1 and self.shares_kernel(eps):
             rows, columns = (Shared(layout, shape, eps, accuracy, spread) for layout, shape in self._tiles)

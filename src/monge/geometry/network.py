@@ -8,6 +8,7 @@ import numpy as np
 
 from monge.core import checks, pool
 from monge.core.arrays import Array
+from monge.core.devices import Device
 from monge.core.memory import require_memory
 from monge.geometry.heat import Heat
 from monge.geometry.matrix import DenseMatrix
@@ -56,6 +57,9 @@ class Network(DenseMatrix):
     @cached_property
     def solved_as(self) -> Geometry:
         return Heat(self) if self.distance == "heat" else self
+
+    def on(self, device: Device | None) -> Geometry:
+        return self
 
     def edges(self) -> Entries | None:
         return self._shortcuts if self.p == 1 else None

@@ -1,15 +1,17 @@
 """Point clouds."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from monge.core import checks, pool, tracing
+from monge.core import checks, devices, pool, tracing
 from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
 from monge.geometry import metrics
 from monge.geometry.derivatives import traced_output
+from monge.geometry.offload import DeviceCosts
 from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
 from monge.kernels.cpu import tiles
@@ -17,6 +19,7 @@ from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
 from monge.kernels.cpu.pruning import MOST_DIMENSIONS
 from monge.kernels.cpu.tiles import TILE, Tiles
+from monge.kernels.reference import grid
 
 # From this dimension on, a matrix product is the faster way to squared distances.
 PRODUCT_DIMENSION = 24
@@ -191,6 +194,19 @@ class Points(Spatial):
         other.p = p
         return other
 
+    def on(self, device: devices.Device | None) -> "Points":
+        if device == self.device or callable(self.metric):
+            return self
+        other = self._between(*self._clouds)
+        other.device = device
+        return other
+
+    def sent(self, members: Sequence["Points"]) -> DeviceCosts:
+        """The costs of clouds like these, as one batch on the device."""
+        assert self.device
+        x, y = (np.array([member.embedded(side) for member in members]) for side in (ROWS, COLUMNS))
+        return DeviceCosts(self.device, self._metric.base, x, y, self._power, self._factor)
+
     def detached(self) -> "Points":
         return Points(**self.traced_arrays or {}, metric=self.metric, p=self.p)
 
@@ -245,6 +261,10 @@ class Points(Spatial):
         return Streamed(layout, (stop - start, self.shape[1 - side]), eps, accuracy)
 
     def gibbs(self, eps: float, accuracy: float = FULL_ACCURACY, batch: int = 0) -> Gibbs:
+        if self.device:
+            if "sent" not in self._cache:
+                self._cache["sent"] = self.sent([self])
+            return self._cache["sent"].gibbs(eps, accuracy, lambda: self.on(None).gibbs(eps, accuracy, batch))
         n, m = self.shape
         sides = (ROWS, (n, m)), (COLUMNS, (m, n))
         if self._precomputed and n * m > KEPT_PAIRS:
@@ -258,7 +278,7 @@ class Points(Spatial):
         return Gibbs(*(tiled_operator(self._tiles(side), shape, eps, accuracy, batch) for side, shape in sides))
 
     def shares_kernel(self, eps: float) -> bool:
-        return can_share(self.shape, 0, eps) and can_share(self.shape, self.highest_cost(), eps)
+        return bool(self.device) or (can_share(self.shape, 0, eps) and can_share(self.shape, self.highest_cost(), eps))
 
     def dense(self) -> Array:
         costs, layout = np.empty(self.shape), self._tiles(ROWS)
@@ -341,14 +361,27 @@ class _MergedPoints:
         self.resolution = 4 * fine._factor * max(scatters) / clouds[ROWS].embedded.shape[1]
 
     def restrict(self, masses: Array, side: int) -> Array:
-        return np.array([np.bincount(self.parents[side], row) for row in masses])
+        if devices.on_host(masses):
+            return np.array([np.bincount(self.parents[side], row) for row in masses])
+        if self.geometry.shape[ROWS] == masses.shape[1]:
+            return masses
+        return grid.halve(grid.halve(masses[:, self._sent[1], None]))[:, :, 0]
+
+    @cached_property
+    def _sent(self) -> tuple[Array, Array]:
+        """On the device: each row's parent, and the rows in the order of their parents."""
+        return self.geometry.device.put(self.parents[ROWS]), self.geometry.device.put(np.argsort(self.parents[ROWS]))
 
     def interpolate(self, values: Array, order: int) -> Array:
-        return values.take(self.parents[ROWS], axis=1)
+        return values.take(self.parents[ROWS], axis=1) if devices.on_host(values) else values[:, self._sent[0]]
 
     def prolong(self, potential: Array, eps: float, h: Array) -> Array:
         """A point differs from its centroid as its soft minimum does."""
-        coarse, fine = np.empty(potential.shape), np.empty((len(h), self.across.shape[0]))
+        xp = devices.namespace(h)
+        coarse, fine = (
+            xp.empty_like(potential),
+            xp.empty((len(h), self.across.shape[0]), dtype=h.dtype, device=h.device),
+        )
         for geometry, out in (self.geometry, coarse), (self.across, fine):
-            geometry.gibbs(eps, 1e-4).rows.softmin(h, np.zeros((1, h.shape[1])), out)
+            geometry.gibbs(eps, 1e-4).rows.softmin(h, xp.zeros_like(h[:1]), out)
         return fine + self.interpolate(potential - coarse, 1)

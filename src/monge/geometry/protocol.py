@@ -13,6 +13,7 @@ import numpy as np
 
 from monge.core.arrays import Array, ArrayLike, Style, stack
 from monge.core.checks import Shape
+from monge.core.devices import Device
 from monge.core.memory import require_memory
 from monge.geometry.pricing import COLUMNS, ROWS, Entries, Priced
 
@@ -77,6 +78,7 @@ class Geometry(Priced):
     shape: tuple[int, int]  # of the cost matrix
     batch_shape: Shape = ()
     style: Style = Style()
+    device: Device | None = None  # where its operators run
     traced_arrays: dict[str, Any] | None = None  # its arguments, if the values that it holds only stand in for them
     p: float = 1.0  # the power of a distance that the cost is
     # Whether only the Gibbs kernel is given. Each eps is then another cost, and single entries are dear.
@@ -118,6 +120,15 @@ class Geometry(Priced):
     @abstractmethod
     def dense(self) -> Array:
         """A new float64 array of all the costs."""
+
+    @property
+    def sweep_pairs(self) -> float:
+        """About how many pairs one soft minimum visits."""
+        return self.shape[ROWS] * self.shape[COLUMNS]
+
+    def on(self, device: Device | None) -> "Geometry":
+        """The same geometry with its operators on that device, if they can run there."""
+        return self
 
     def costs_at(self, eps: float) -> Array:
         """`dense`, as the kernel at this eps has it."""

@@ -29,6 +29,7 @@ class Separable:
         as_points: Callable[[], Operator],
     ) -> None:
         self.shape, self.spacing, self.power, self.eps, self.as_points = shape, spacing, power, eps, as_points
+        self.accuracy = accuracy
         self.axes = [
             separable.plan_axis(n, power, h**power / eps, accuracy) for n, h in zip(shape, spacing, strict=True)
         ]

@@ -10,8 +10,9 @@ from monge.autodiff.gradients import Costs, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
 from monge.geometry import Geometry, Grid, Network, Points, as_geometry
+from monge.geometry.bundle import placed
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
-from monge.geometry.radial import kernel_slopes, kernel_sums
+from monge.geometry.radial import kernel_slopes, kernel_sums, kernel_total
 
 # Each side's points for the median bandwidth, and the pairs that the caller's kernel gets at a time.
 SAMPLED, BLOCK = 512, 2**20
@@ -66,6 +67,12 @@ class _Kernel(NamedTuple):
                 for block in np.array_split(own, min(len(own), 1 + len(own) * len(other) // BLOCK))
             ]
         )
+
+    def total(self, geometry: Geometry, weights: Array) -> float:
+        """The weighted sum over all pairs of a shared support."""
+        if isinstance(geometry, Points) and geometry.symmetric and not self.function:
+            return kernel_total(geometry.with_power(self.power), self.rate, weights, self.narrow)
+        return float(weights @ self.sums(geometry, ROWS, weights))
 
     def diagonal(self, geometry: Geometry) -> Array:
         """The kernel between each bin of a shared support and itself."""
@@ -130,22 +137,20 @@ class _Discrepancy:
             self.field = kernel.sums(geometry, ROWS, masses[ROWS] - masses[COLUMNS])
             self.value = (masses[ROWS] - masses[COLUMNS]) @ self.field
             return
-        self.own = [kernel.sums(half, ROWS, w) for half, w in zip(self.halves, masses, strict=True)]
+        self.own = [kernel.total(half, w) for half, w in zip(self.halves, masses, strict=True)]
         for side, w in enumerate(masses if unbiased else ()):
             if np.count_nonzero(w) < 2:
                 raise ValueError(f"unbiased=True needs two or more points with mass, and {'ab'[side]} has one")
-            self.own[side] -= w * kernel.diagonal(self.halves[side])
+            self.own[side] -= w**2 @ kernel.diagonal(self.halves[side])
             self.factors[side] = w.sum() ** 2 / (w @ (w.sum() - w))
         self.field = kernel.sums(geometry, ROWS, masses[COLUMNS])
-        self.value = (
-            sum(f * w @ u for f, w, u in zip(self.factors, masses, self.own, strict=True))
-            - 2 * masses[ROWS] @ self.field
-        )
+        self.value = np.dot(self.factors, self.own) - 2 * masses[ROWS] @ self.field
 
     def mass_gradient(self, side: int) -> Array:
         if self.shared:
             return (2 - 4 * side) * self.field
-        w, own, factor = self.masses[side], self.own[side], self.factors[side]
+        w, half, factor = self.masses[side], self.halves[side], self.factors[side]
+        own = self.kernel.sums(half, ROWS, w) - (w * self.kernel.diagonal(half) if self.unbiased else 0)
         across = self.field if side == ROWS else self.kernel.sums(self.geometry, COLUMNS, self.masses[ROWS])
         through_factor = factor * (1 - factor * (1 - w / w.sum())) / w.sum() * (w @ own) if self.unbiased else 0
         return 2 * (factor * own - across + through_factor)
@@ -200,7 +205,7 @@ def mmd(
     scaled = [masses / totals[..., None] if kernel == "energy" else masses for masses, totals, _ in read]
     members, style = [], merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2])
     for index in batch_indices(shape):
-        member = geometry.member(index)
+        member = placed(geometry.member(index), style)
         own = [member_of(masses, 1, index) for masses in scaled]
         chosen = _choose(member, own, kernel, bandwidth, exponent)
         # Small sums are cheap anyway, and only in large ones does the rounding average out.

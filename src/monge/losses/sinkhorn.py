@@ -15,6 +15,7 @@ from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
 from monge.geometry import Geometry, Network, as_geometry
+from monge.geometry.bundle import placed
 from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
@@ -106,7 +107,7 @@ def sinkhorn_divergence(
     target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
     style = merge_styles(geometry.style, source_style, target_style)
     shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
-    given = source, target
+    given, geometry = (source, target), placed(geometry, style, math.prod(shape))
     mass_term, unit = (
         eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
         np.sqrt(source_totals * target_totals),

@@ -13,6 +13,7 @@ from monge.entropic.solver import Request, solve_entropic
 from monge.exact.bipartite import Start
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
+from monge.geometry.bundle import placed
 from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
@@ -133,6 +134,7 @@ def solve(
             "rho needs a positive eps, such as 1e-3 * geometry.scale; or use mass, which is exact"
         )
     starts = None if init is None else _starts(init, geometry, shape, eps)
+    geometry = placed(geometry, style, math.prod(shape)) if eps else geometry
     request = Request(geometry, source, target, shape, eps, penalties, moved, starts=starts)
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
         if eps == 0:

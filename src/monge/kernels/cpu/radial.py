@@ -20,15 +20,18 @@ def _over_base(base: Vector, power: float, least: float) -> Vector:
 
 
 @kernel
-def sums(tiles: Tiles, rate: float, weights: Array, out: Array, start: int, stop: int) -> None:
-    """out_i = Σ_j weights_j k_ij. A rate of 0 stands for k = -cost."""
+def sums(tiles: Tiles, rate: float, weights: Array, out: Array, half: bool, start: int, stop: int) -> None:
+    """out_i = Σ_j weights_j k_ij. A rate of 0 stands for k = -cost.
+
+    With `half` the rows are the columns, in order, and each sum is over its own tile and twice over the later ones.
+    """
     every, buffer = np.arange(len(weights), dtype=np.int32), np.empty(CHUNK * TILE, weights.dtype)
     result, power, factor = np.empty(TILE), tiles.power, tiles.factor
     least = 1e-200 if weights.itemsize == 8 else 1e-30
     direct, rows, columns = tiles.base == SQUARED, tiles.rows, tiles.columns
     for tile in range(start, stop):
         total = splat(0.0, result, TILE)
-        for first in range(0, len(weights), CHUNK):
+        for first in range(tile * TILE if half else 0, len(weights), CHUNK):
             count, partial = min(CHUNK, len(weights) - first), splat(0.0, buffer, TILE)
             if not direct:
                 bases(tiles, tile, every[first:], count, buffer)
@@ -37,8 +40,10 @@ def sums(tiles: Tiles, rate: float, weights: Array, out: Array, start: int, stop
                 cost = squares(rows, columns, tile, column, 1.0) if direct else load(buffer, k * TILE, TILE)
                 cost = cost if power == 1 else cost * _over_base(cost, power, least)
                 partial += (exp(cost * (-rate * factor)) if rate else cost) * weights[column]
+                if half and first + k + 1 == min(tile * TILE + TILE, len(weights)):
+                    partial = partial * 0.5
             total += widen(partial)
-        store(result, 0, total if rate else total * -factor)
+        store(result, 0, total * ((1 + half) * (1.0 if rate else -factor)))
         for lane in range(TILE):
             out[tiles.order[tile * TILE + lane]] = result[lane]
 

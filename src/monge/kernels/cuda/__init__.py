@@ -1,0 +1,1 @@
+"""Triton kernels, with the signatures of their plain versions in `reference`."""
