@@ -5,6 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
+from benchmarks import cluster
 from benchmarks.cases import CASES
 from benchmarks.harness import run_case
 
@@ -15,10 +16,15 @@ def main():
     parser.add_argument("--no-peers", action="store_true", help="time monge alone")
     options = parser.parse_args()
     cases = [case for name, case in CASES.items() if not options.words or any(w in name for w in options.words)]
-    if not cases:
-        parser.error("no case matches. The cases are:\n" + "\n".join(CASES))
+    on_a_cluster = [
+        run for name, run in cluster.CASES.items() if not options.words or any(w in name for w in options.words)
+    ]
+    if not cases + on_a_cluster:
+        parser.error("no case matches. The cases are:\n" + "\n".join([*CASES, *cluster.CASES]))
     times = {}
-    rows, met = zip(*(run_case(case, times, not options.no_peers) for case in cases), strict=True)
+    rows, met = zip(
+        *(run_case(case, times, not options.no_peers) for case in cases), *(run() for run in on_a_cluster), strict=True
+    )
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("monge", "numba", "pot", "ott-jax", "geomloss", "pykeops")
     )

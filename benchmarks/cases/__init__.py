@@ -1,6 +1,17 @@
 """Every case, by name. The targets live here."""
 
-from benchmarks.cases import barycenter, divergence, exact, exact_barycenter, gpu, gradient, solve, start_up, surface
+from benchmarks.cases import (
+    barycenter,
+    divergence,
+    exact,
+    exact_barycenter,
+    gpu,
+    gradient,
+    pairwise,
+    solve,
+    start_up,
+    surface,
+)
 
-_MODULES = barycenter, exact_barycenter, surface, solve, divergence, gradient, start_up, exact, gpu
+_MODULES = barycenter, exact_barycenter, surface, solve, divergence, gradient, start_up, exact, pairwise, gpu
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

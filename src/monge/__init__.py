@@ -1,5 +1,8 @@
 """Optimal transport and Wasserstein barycenters. Every function takes a geometry first, then the masses."""
 
+import importlib
+from typing import Any
+
 from monge import gaussian
 from monge.barycenters.fixed import barycenter
 from monge.barycenters.free import free_barycenter
@@ -15,9 +18,13 @@ from monge.losses.mmd import mmd
 from monge.losses.padding import pad
 from monge.losses.phi import Entropy, phi_divergence, phi_dual
 from monge.losses.sinkhorn import sinkhorn_divergence
+from monge.matrices.nearest import Neighbours, nearest
+from monge.matrices.pairwise import pairwise
 from monge.transport.algebra import glue, split_permutations
 from monge.transport.assignment import assign
+from monge.transport.colour import transfer_color
 from monge.transport.distance import sliced_wasserstein, wasserstein
+from monge.transport.paths import Cloud
 from monge.transport.plan import Plan
 from monge.transport.quantiles import monotone_map, quantile
 from monge.transport.result import Transport
@@ -29,12 +36,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Barycenter",
+    "Cloud",
     "ConvergenceError",
     "ConvergenceWarning",
     "Entropy",
     "Graph",
     "Grid",
     "Mesh",
+    "Neighbours",
     "Plan",
     "Points",
     "Progress",
@@ -55,7 +64,9 @@ __all__ = [
     "legendre_transform",
     "mmd",
     "monotone_map",
+    "nearest",
     "pad",
+    "pairwise",
     "phi_divergence",
     "phi_dual",
     "pooled_mean",
@@ -66,6 +77,14 @@ __all__ = [
     "solve",
     "split_permutations",
     "symmetric_kl_mean",
+    "transfer_color",
     "wasserstein",
     "witness",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The modules that need other packages are imported at their first use."""
+    if name not in ("estimators", "io", "plot"):
+        raise AttributeError(f"module 'monge' has no attribute {name!r}")
+    return importlib.import_module(f"monge.{name}")

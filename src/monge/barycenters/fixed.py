@@ -13,6 +13,7 @@ from monge.barycenters.inputs import read_inputs, read_weights, support_of
 from monge.barycenters.penalties import read_penalty
 from monge.barycenters.primal import Primal
 from monge.barycenters.result import Average, Barycenter
+from monge.barycenters.sharded import read_lazily, sharded_average
 from monge.barycenters.smoothed import Pose, smoothed_average
 from monge.barycenters.traced import TracedBarycenter
 from monge.core import checks
@@ -75,6 +76,7 @@ def barycenter(
     total_variation: float | None = None,
     upper_bound: ArrayLike | None = None,
     init: Barycenter | None = None,
+    client: Any = None,
     tol: float | None = None,
     max_iter: int | None = None,
     progress: ProgressOption = False,
@@ -96,6 +98,7 @@ def barycenter(
         total_variation: add this times the sum of abs(a_i - a_j) over neighbouring bins. It takes the dual method.
         upper_bound: the most mass that a bin may hold, as a number or an array. It takes the dual method.
         init: an earlier entropic result for as many inputs on this geometry, to start from.
+        client: a Dask `Client`, whose workers each keep some of the inputs. `measures` may then be a Dask array.
         tol: the error to reach; 1e-4 by default. With eps=0 it is the relative gap, and 1e-6 by default.
         max_iter, progress: as for `solve`.
 
@@ -106,7 +109,10 @@ def barycenter(
     eps, rho = None if eps is None else checks.number("eps", eps, zero=True), checks.penalties(rho)
     balanced, penalised = min(rho) == math.inf, total_variation is not None or upper_bound is not None
     chosen = _choose(method, eps == 0, penalised, debias, not balanced)
-    costs, inputs, style = read_inputs(geometry, measures, eps == 0)
+    if client is not None and (chosen != "projections" or init is not None):
+        raise ValueError("client runs the default method, so it takes no eps=0, method, penalty or init")
+    lazy = client is not None and hasattr(measures, "dask")
+    costs, inputs, style = read_lazily(geometry, measures) if lazy else read_inputs(geometry, measures, eps == 0)
     shares, weight_style = read_weights(weights, inputs.shape[-2])
     shape = checks.batch_shape(geometry=costs.batch_shape, measures=inputs.shape[:-2], weights=shares.shape[:-1])
     if init is not None and not (isinstance(init, Barycenter) and init._batch_shape in ((), shape)):
@@ -117,7 +123,7 @@ def barycenter(
         pose = partial(Dual, penalty=read_penalty(costs, total_variation, upper_bound))
 
     style = merge_styles(costs.style, style, weight_style)
-    costs = costs if eps == 0 else placed(costs, style, inputs.shape[-2])
+    costs = costs if eps == 0 or client is not None else placed(costs, style, inputs.shape[-2])
     averages: list[Average] = []
     with Control(
         (EXACT_TOLERANCE if eps == 0 else DEFAULT_TOLERANCE) if tol is None else tol, max_iter, progress
@@ -130,6 +136,10 @@ def barycenter(
                 masses, own = masses[own > 0, : member.shape[1]], own[own > 0]
             if eps == 0:
                 average = exact_average(member, masses, own, control, EXACT_AIM if tol is None else control.tol)
+            elif client is not None:
+                average = sharded_average(
+                    client, member, masses, own, eps or member.neighbour_eps(), pose, balanced, control
+                )
             else:
                 start, blur = init._averages[k % len(init._averages)] if init else None, eps or member.neighbour_eps()
                 average = smoothed_average(member, masses, own, blur, pose, balanced, start, control)

@@ -10,6 +10,7 @@ from monge.barycenters.result import Average
 from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.core.memory import require_memory
+from monge.core.team import ALONE, Team
 from monge.entropic import feasibility, loop
 from monge.entropic.anderson import history_bytes
 from monge.entropic.barycentric import Barycentric
@@ -19,10 +20,12 @@ from monge.geometry.protocol import COLUMNS, ROWS, Geometry
 from monge.losses.sinkhorn import against_itself
 
 # From costs, measures and weights to the problem of one method.
-Pose = Callable[[Costs, Array, Array], Barycentric]
+Pose = Callable[..., Barycentric]
 
 
-def _value(objective: float, unit: float, own: tuple[Costs, Array, Array, float, tuple[float, float]] | None) -> float:
+def _value(
+    objective: float, unit: float, own: tuple[Costs, Array, Array, float, tuple[float, float]] | None, team: Team
+) -> float:
     """The value in the caller's unit of mass. The inputs' own terms are solved only if it is asked for."""
     if own is not None:
         costs, log_mass, weights, eps, rho = own
@@ -32,7 +35,7 @@ def _value(objective: float, unit: float, own: tuple[Costs, Array, Array, float,
             for cost, logs in [(costs, log_mass)] if isinstance(costs, Geometry) else each:
                 request = against_itself(cost.halves()[COLUMNS], np.exp(logs[..., : cost.shape[COLUMNS]]), eps, rho)
                 values += [solution.value for solution in solve_entropic(request, control)]
-        objective -= float(weights @ values) / 2
+        objective -= float(team.combine(weights @ values)) / 2
     return unit * objective
 
 
@@ -54,10 +57,11 @@ def smoothed_average(
     balanced: bool,
     init: Average | None,
     control: Control,
+    team: Team = ALONE,
 ) -> Average:
     totals, size = measures.sum(1, keepdims=True), (len(weights) + 1) * costs.shape[ROWS]
     require_memory(16 * measures.size + 36 * size + history_bytes(size), "this barycenter", "Use a coarser geometry.")
-    total = float(weights @ totals[:, 0])
+    total = float(team.combine(weights @ totals[:, 0]))
     # Equation 81 depends on the unit of mass, so the unit is fixed: the inputs' mean total.
     problem = pose(costs, measures / (totals if balanced else total), weights)
     refuse_stranded_inputs(problem, measures)
@@ -66,5 +70,5 @@ def smoothed_average(
     problem.vet_plans()
     own = (costs, problem.log_mass, weights, eps, problem.rho) if problem.debias else None
     unit = 1.0 if balanced else total
-    value = partial(_value, problem.objective(), unit, own)
+    value = partial(_value, problem.objective(), unit, own, team)
     return Average(unit * problem.masses(), total, eps, error, control.n_iter, value, state=problem.state)

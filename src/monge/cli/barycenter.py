@@ -1,70 +1,69 @@
 """`monge barycenter`"""
 
-import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from monge.barycenters import fixed
+from monge.barycenters.fixed import barycenter
+from monge.barycenters.free import free_barycenter
+from monge.cli.conventions import Scheduler, Session, as_cost, connected
 from monge.core import checks
-from monge.core.arrays import Array
-from monge.geometry import Grid
-from monge.io import files, images
+from monge.io import files, outputs
 
+NAME = "barycenter"
 EXAMPLES = """\b
 Examples:
-  monge barycenter duck.png heart.png -o between.png
   monge barycenter duck.png heart.png --weights 3 1 -o mostly-duck.png
-  monge barycenter scans/*.tif --mass light --size 256x256 -o mean.npy
+  monge barycenter subjects/ --clip -o group.nii.gz
+  monge barycenter *.func.gii --mesh white.surf.gii --heat -o group.func.gii
+  monge barycenter a.csv b.csv c.csv --points 500 -o average.csv
 """
+Blur = Annotated[
+    float | None,
+    typer.Option(help="eps is this length to the power p; 0 is exact. By default 1.5 bins, and 0 for clouds."),
+]
 
 
-def _on_one_grid(paths: list[Path], measures: list[Array], size: str | None) -> list[Array]:
-    if size is not None:
-        if not (match := re.fullmatch(r"([1-9]\d{0,4})[x×X]([1-9]\d{0,4})", size)):
-            raise ValueError(f"--size must be a width and a height, such as 256x256, not {size!r}")
-        return [images.resize(masses, *map(int, match.groups())) for masses in measures]
-    sizes = [f"{masses.shape[1]}x{masses.shape[0]}" for masses in measures]
-    for path, found in zip(paths, sizes, strict=True):
-        if found != sizes[0]:
-            raise ValueError(
-                f"{path} is {found} pixels, but {paths[0]} is {sizes[0]}. "
-                f"Crop them alike, or stretch them to one size with --size {sizes[0]}"
-            )
-    return measures
-
-
-def barycenter(
-    pictures: Annotated[list[Path], typer.Argument(help="The pictures to average, all of one size.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write, or .npy for the masses.")],
+def run(
+    session: Session,
+    paths: Annotated[list[Path], typer.Argument(metavar="FILES...", help="The files to average, or folders of them.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write, of the inputs' kind or .npz.")],
     weights: Annotated[
         list[float] | None,
-        typer.Option("--weights", "-w", metavar="W ...", help="One for each picture; equal by default."),
+        typer.Option("--weights", "-w", metavar="W ...", help="One for each input; equal by default."),
     ] = None,
-    mass: Annotated[
-        images.Ink | None,
-        typer.Option(help="What counts as mass. By default, what stands out from each picture's background."),
+    blur: Blur = None,
+    debias: Annotated[bool | None, typer.Option(help="Undo the blur. By default, wherever the cost allows it.")] = None,
+    points: Annotated[
+        int | None, typer.Option(help="For clouds: the number of points, which get equal masses.")
     ] = None,
-    blur: Annotated[float, typer.Option(help="The root of eps, in pixels.")] = 1.5,
-    debias: Annotated[bool, typer.Option(help="Undo the blur in the result.")] = True,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help="Stretch the pictures to this size first.")] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors.")] = False,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Average pictures by moving their mass, where a blend would overlay them."""
-    eps = checks.number("--blur", blur) ** 2
+    """Average files by moving their mass, where a blend would overlay them."""
+    session.check_output(output, paths)
+    inputs = session.read(paths)
+    files.check_suffix(output, outputs.suffixes_for(inputs))
     if weights:
-        if len(weights) != len(pictures):
-            raise ValueError(f"--weights has {len(weights)} numbers for {len(pictures)} pictures; give one for each")
-        checks.masses("--weights", weights, (len(pictures),))
-    images.check_suffix(output)
-    files.check_output(output, pictures)
-    readings = images.to_masses([images.read_picture(path) for path in pictures], mass)
-    measures = _on_one_grid(pictures, [reading.masses for reading in readings], size)
-    for path, reading in zip(pictures, readings, strict=True) if not quiet else ():
-        typer.echo(f"{path}: the mass is {reading.description}")
-    grid = Grid(measures[0].shape)
-    result = fixed.barycenter(grid, measures, weights or None, eps=eps, debias=debias, progress=not quiet)
-    images.write_masses(output, result.masses, images.usual_ink([reading.ink for reading in readings]))
-    if not quiet:
-        typer.echo(f"wrote {output} after {result.n_iter} iterations, with error {result.error:.1e}")
+        if len(weights) != len(inputs.names):
+            raise ValueError(f"--weights has {len(weights)} numbers for {len(inputs.names)} inputs; give one for each")
+        checks.masses("--weights", weights, (len(weights),))
+    eps = as_cost("--blur", blur, inputs, zero=True)
+    shared: dict[str, Any] = {"weights": weights or None, "progress": not session.quiet}
+    if inputs.geometry is None:
+        if scheduler or debias:
+            raise ValueError("--scheduler and --debias are not for clouds")
+        clouds, masses = zip(*inputs.measures, strict=True)
+        if points is None and files.suffix_of(output) in (".npy", ".obj"):  # these hold no masses
+            points = max(map(len, clouds))
+        metric = inputs.metric or "euclidean"
+        result = free_barycenter(clouds, masses, size=points, metric=metric, p=inputs.power, eps=eps or 0, **shared)
+        outputs.write_cloud(output, inputs, result.points, result.masses * result.total)
+    else:
+        if points is not None:
+            raise ValueError("--points is for clouds")
+        with connected(scheduler) as client:
+            result = barycenter(inputs.geometry, inputs.histograms(), eps=eps, debias=debias, client=client, **shared)
+        is_picture = any(measure.ink for measure in inputs.read)
+        outputs.write_masses(output, inputs, result.masses * (1 if is_picture else result.total))
+    session.finish(output=output, **{name: getattr(result, name) for name in ("eps", "debiased", "error", "n_iter")})

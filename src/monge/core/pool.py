@@ -66,6 +66,14 @@ class _Pool:
 _pools: dict[int, _Pool] = {}
 
 
+def _current() -> _Pool:
+    return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), _Pool())
+
+
+def threads() -> int:
+    return _current().size
+
+
 def run(task: Callable[..., Any], count: int, nanoseconds: float, *args: Any, multiple: int = 1) -> list[Any]:
     """Call `task(*args, start, stop)` on slices that cover `range(count)`, and return the results in order.
 
@@ -73,7 +81,7 @@ def run(task: Callable[..., Any], count: int, nanoseconds: float, *args: Any, mu
     """
     if nanoseconds < WORTH_SHARING or count <= multiple:
         return [task(*args, 0, count)]
-    pool = _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), _Pool())
+    pool = _current()
     slices = max(pool.size * (4 if nanoseconds > 20 * WORTH_SHARING else 1), int(nanoseconds / LONGEST_SLICE))
     job = _Job(task, args, count, -(-count // (slices * multiple)) * multiple)
     for _ in range(min(pool.size, len(job.results)) - 1):

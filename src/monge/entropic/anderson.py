@@ -4,7 +4,7 @@ import numpy as np
 
 from monge.core import pool
 from monge.core.arrays import Array
-from monge.entropic.problem import Sweep
+from monge.entropic.problem import Problem, Sweep
 from monge.kernels.cpu import mixing
 from monge.kernels.reference.mixing import Mixer
 
@@ -26,8 +26,9 @@ def history_bytes(size: int) -> int:
 class Anderson:
     """Each problem of a batch has its own history, and stands still once it meets `tol`."""
 
-    def __init__(self, batch: int, size: int, tol: float) -> None:
-        self.slots, self.tol = history_slots(batch * size), tol
+    def __init__(self, problem: Problem, tol: float) -> None:
+        batch, size, self.team = problem.batch, problem.size, problem.team
+        self.slots, self.tol = history_slots(batch * problem.whole_size), tol
         self.residuals = np.empty((batch, self.slots, size), np.float32)
         self.moves = np.empty((batch, self.slots - 1, size), np.float32)
         self.gram, self.lowest = np.empty((batch, self.slots, self.slots)), np.empty(batch)
@@ -41,7 +42,7 @@ class Anderson:
     def step(self, state: Array, sweep: Sweep) -> Array:
         previous = sweep.update if self.previous is None else self.previous
         self.previous, self.newest = sweep.update, self.newest + 1
-        if len(state) == 1 and self.time > 2 * pool.WORTH_SHARING:
+        if len(state) == 1 and (self.time > 2 * pool.WORTH_SHARING or self.team.size > 1):
             return self._step_in_slices(sweep, previous)
         out = np.empty(state.shape)
         history = self.residuals, self.moves, self.gram, self.lowest, self.depths, self.newest
@@ -55,7 +56,7 @@ class Anderson:
         update, moves = sweep.update[0], self.moves[0]
         out = np.empty(previous.shape) if previous is sweep.update else previous  # free once it is recorded
         args = sweep.residual[0], update, previous[0], self.residuals[0], moves, self.newest, depth
-        products = np.sum(pool.run(mixing.record, len(update), self.time, *args), 0)
+        products = self.team.combine(np.sum(pool.run(mixing.record, len(update), self.time, *args), 0))
         multiples = mixing.coefficients(self.gram[0], products, self.newest)
         pool.run(mixing.extrapolate, len(update), self.time, update, moves, multiples, self.newest, out[0])
         return out

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from monge.entropic.problem import Problem
 from monge.geometry.protocol import Coarsening
 from monge.kernels.cpu.marginals import mean_excess
@@ -29,6 +31,7 @@ def plan_stages(problem: Problem, eps: float, hottest: float | None) -> tuple[li
     cold = hottest is None and problem.coarsens
     if hottest is None:
         hottest = FIRST_SHARE * mean_excess(problem.geometry.typical_costs(), BAN * eps) if problem.anneals else eps
+        hottest = float(problem.team.combine(hottest, np.maximum))
     ladder = [eps * FACTOR**k for k in range(math.ceil(math.log(max(hottest / eps, 1), FACTOR) - 1e-9), -1, -1)]
     levels, resolutions = [Level(problem, None)], [0.0]
     while cold and (coarsening := levels[-1].problem.geometry.coarser()) and coarsening.resolution <= ladder[0]:

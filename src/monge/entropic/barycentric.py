@@ -6,6 +6,8 @@ import numpy as np
 
 from monge.core.arrays import Array
 from monge.core.devices import solve_small
+from monge.core.team import ALONE, Team
+from monge.entropic.conjugate import conjugate_gradients
 from monge.entropic.feasibility import reachable
 from monge.entropic.problem import Problem, Sweep, log_of
 from monge.entropic.rules import rule_for
@@ -15,6 +17,7 @@ from monge.kernels import marginals
 
 # The multiple of the high frequencies that `precondition` adds, and the passes that pick them out.
 BOLD, MILD = (4.0, 2), (1.5, 1)
+FEW_INPUTS = 200
 
 
 class Barycentric(Problem):
@@ -27,10 +30,16 @@ class Barycentric(Problem):
     batch = 1
 
     def __init__(
-        self, geometry: Costs, measures: Array, weights: Array, debias: bool, rho: tuple[float, float]
+        self,
+        geometry: Costs,
+        measures: Array,
+        weights: Array,
+        debias: bool,
+        rho: tuple[float, float],
+        team: Team = ALONE,
     ) -> None:
         self.geometry, self.weights, self.debias, self.rho = geometry, weights, debias, rho
-        self.creeps = debias
+        self.creeps, self.team = debias, team
         self.inputs, self.n = len(weights), geometry.shape[0]
         self.size = (self.inputs + debias) * self.n
         self.log_mass, self.totals = log_of(measures), measures.sum(1, keepdims=True)
@@ -38,11 +47,16 @@ class Barycentric(Problem):
         self._zeros = np.zeros((1, self.n))
         # Where some input cannot send mass, an enforced barycenter has none.
         self.usable, self.log_open = np.ones(self.n, bool), self._zeros
-        self._blocks = geometry.may_forbid and rho[ROWS] == math.inf
+        self._blocks = rho[ROWS] == math.inf and bool(team.combine(geometry.may_forbid, np.maximum))
         if self._blocks:
             for s, row in enumerate(measures):
                 self.usable &= reachable(geometry.of_input(s), row[: geometry.of_input(s).shape[COLUMNS]], ROWS)
+            self.usable = team.combine(self.usable, np.minimum)
             self.log_open = np.where(self.usable, 0.0, -np.inf)[None]
+
+    @property
+    def whole_size(self) -> int:
+        return (self.team.rows + self.debias) * self.n if self.team.rows else self.size
 
     def tune(self, eps: float, accuracy: float) -> None:
         self.eps, self.gibbs = eps, self.geometry.gibbs(eps, accuracy, self.inputs)
@@ -79,7 +93,9 @@ class Barycentric(Problem):
         if self.own is not None:
             self.own.softmin(self._zeros, log_d, own_minima)
         old, new = state.reshape(-1, self.n), update.reshape(-1, self.n)
-        residual, self.total, errors = marginals.agree(old, new, self.weights, self.slack, self.log_barycenter)
+        residual, self.total, errors = marginals.agree(
+            old, new, self.weights, self.slack, self.log_barycenter, self.team
+        )
         if self.slack or self.input_slack:
             self._balance(minima)
         return Sweep(update, residual.reshape(1, -1), errors)
@@ -97,15 +113,28 @@ class Barycentric(Problem):
         asked = self.weights * xp.exp(asked.clip(None, 600))
         # Each input's share of the barycenter's mass in each bin.
         shares = self.weights[:, None] * xp.exp((-softness * w).clip(None, 200))
-        given = shares @ masses
-        hessian = (1 - self.slack) * (shares * masses) @ shares.T
-        hessian += xp.diag(self.slack * given + input_softness * asked + 1e-14 * hessian.diagonal() + 1e-300)
-        shifts = solve_small(hessian, given - asked)
-        shifts -= given @ shifts / (given.sum() + 1e-300)
-        shifts *= (self.total < 1e100) / (abs(shifts).max() * (self.slack + input_softness)).clip(1, None)
+        given, combine = shares @ masses, self.team.combine
+        shifts = self._solve_shifts(shares, masses, self.slack * given + input_softness * asked, given - asked)
+        shifts -= combine(given @ shifts) / (combine(given.sum()) + 1e-300)
+        steepest = combine(abs(shifts).max(), np.maximum) * (self.slack + input_softness)
+        shifts *= (self.total < 1e100) / steepest.clip(1, None)
         w += (1 - self.slack) * shifts[:, None]
         if self.slack:
-            w += xp.log1p(xp.expm1(-self.slack * shifts) @ (shares / shares.sum(0))) / softness
+            w += xp.log1p(combine(xp.expm1(-self.slack * shifts) @ shares) / combine(shares.sum(0))) / softness
+
+    def _solve_shifts(self, shares: Array, masses: Array, diagonal: Array, target: Array) -> Array:
+        """The Hessian couples every two inputs, so many of them, or a team, only multiply by it."""
+        weighted, combine = (1 - self.slack) * shares * masses, self.team.combine
+        diagonal = diagonal + 1e-14 * (own := self.xp.vecdot(weighted, shares)) + 1e-300
+        if self.team.size == 1 and (self.inputs <= FEW_INPUTS or self.device):
+            return solve_small(weighted @ shares.T + self.xp.diag(diagonal), target)
+        return conjugate_gradients(
+            lambda shifts: weighted @ combine(shifts @ shares) + diagonal * shifts,
+            lambda residual: residual / (diagonal + own),
+            target,
+            20,
+            self.team,
+        )
 
     def precondition(self, sweep: Sweep, boldly: bool) -> None:
         """The step of d fades with the kernel's spectrum, so add a multiple of its high frequencies.
@@ -140,17 +169,19 @@ class Barycentric(Problem):
 
     def objective(self) -> float:
         """The dual objective; with debiasing, short of the inputs' transport to themselves."""
-        value, softness = 1.0, self.eps / self.rho[COLUMNS]
+        value, softness = self.weights.sum(), self.eps / self.rho[COLUMNS]
         if self.own is not None:
             log_d, minima = self.split(self.state)[1] + self.log_open, np.empty((1, self.n))
             self.own.softmin(self._zeros, log_d, minima)
-            value = (math.exp(marginals.log_totals(log_d, minima, -1.0)[0]) + self.weights @ self.totals[:, 0]) / 2
+            value = (
+                value * math.exp(marginals.log_totals(log_d, minima, -1.0)[0]) + self.weights @ self.totals[:, 0]
+            ) / 2
         for some in self._groups():
             rule = rule_for(np.exp(self.log_mass[some]), self.rho[COLUMNS])
             rule.tune(self.eps)
             duals = (1 + softness) * rule.dual(self.g[some] + self._reference(some))
             value += self.weights[some] @ (duals - self.totals[some, 0])
-        return self.eps * float(value)
+        return self.eps * float(self.team.combine(value))
 
     def _log_scalings(self) -> Array:
         return np.add(*self.split(self.state))
@@ -165,7 +196,7 @@ class Barycentric(Problem):
         measures = np.concatenate(
             [coarsening.restrict(np.exp(self.log_mass[some]), COLUMNS) for some in self._groups()]
         )
-        return Barycentric(coarsening.geometry, measures, self.weights, self.debias, self.rho)
+        return Barycentric(coarsening.geometry, measures, self.weights, self.debias, self.rho, self.team)
 
     def refined(self, state: Array, coarsening: Coarsening) -> Array:
         w, log_d = self.split(state)

@@ -108,9 +108,7 @@ class Iteration:
         """
         problem, state, before = self.problem, start.pop(), math.inf
         accelerator: Anderson | DeviceAnderson | Momentum
-        accelerator = (
-            DeviceAnderson(state, self.tol) if problem.device else Anderson(len(state), problem.size, self.tol)
-        )
+        accelerator = DeviceAnderson(state, self.tol) if problem.device else Anderson(problem, self.tol)
         strays = plain = retreats = unseen = 0
         sharp = rung is not None and rung.eps > problem.eps
         creeps = problem.creeps and rung is not None and not sharp
@@ -230,7 +228,9 @@ def _descend(
             level.problem.move(device)
     for k, (value, depth) in enumerate(stages):
         current, last = levels[depth].problem, k == len(stages) - 1
-        loose = min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.size))
+        loose = (
+            min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.whole_size))
+        )
         tol = control.tol if last else max(control.tol, loose)
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.

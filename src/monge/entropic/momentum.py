@@ -26,7 +26,8 @@ class Momentum:
         xp = self.problem.xp
         move, roots = sweep.update - previous, xp.sqrt(self.problem.marginal()[0])
         ascent = xp.einsum("si,si,i->", move.reshape(-1, len(roots)), sweep.residual.reshape(-1, len(roots)), roots)
-        self.age = (self.age + 1) * (ascent > 0)  # start again from rest when the step opposes the motion
+        # Start again from rest when the step opposes the motion.
+        self.age = (self.age + 1) * (self.problem.team.combine(ascent) > 0)
         move *= self.age / (self.age + 3)
         move += sweep.update
         return move

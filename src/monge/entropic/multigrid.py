@@ -42,7 +42,7 @@ class Rung:
             return self.below._from_above(imbalance, masses, self.eps)
         xp = devices.namespace(masses)
         batch, step = self.problem.batch, imbalance / (xp.maximum(masses, self.masses) + 1e-300)
-        squares = xp.vecdot(step, imbalance).reshape(batch, -1).mean(1) / masses.sum(1)
+        squares = self.problem.team.mean(xp.vecdot(step, imbalance).reshape(batch, -1)) / masses.sum(1)
         sizes = xp.sqrt(squares)[:, None] / STEP + 1e-300
         step, total = (step / sizes).clip(-LONGEST_STEP, LONGEST_STEP), xp.zeros_like(step)
         for _ in range(SWEEPS if self.below else COARSEST_SWEEPS):

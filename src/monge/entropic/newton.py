@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from monge.core.arrays import Array
+from monge.entropic.conjugate import conjugate_gradients
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Sweep
 from monge.entropic.rules import Enforced
@@ -16,7 +17,7 @@ from monge.kernels.cpu import laplacian
 
 # Entries sampled from each row of the plan.
 ENTRIES = 16
-CG_TOLERANCE, CG_STEPS = 0.03, 30
+CG_STEPS = 30
 BACKTRACKS = 8
 
 
@@ -33,25 +34,6 @@ class _Side:
     def respond(self, change: Array) -> Array:
         """The change of the potential when its soft minima change."""
         return self.damping * (self.gather(change) / self.totals)[self.nodes]
-
-
-def conjugate_gradients(
-    apply: Callable[[Array], Array], precondition: Callable[[Array], Array], target: Array, steps: int
-) -> Array:
-    solution, residual = np.zeros(len(target)), target
-    direction = precondition(residual)
-    energy = first = residual @ direction
-    for _ in range(steps):
-        image = apply(direction)
-        if not (curvature := direction @ image) > 0:
-            break
-        solution, residual = solution + energy / curvature * direction, residual - energy / curvature * image
-        smoothed = precondition(residual)
-        energy, last = residual @ smoothed, energy
-        if energy < CG_TOLERANCE**2 * first and np.abs(residual).sum() < 0.3 * np.abs(target).sum():
-            break
-        direction = smoothed + energy / last * direction
-    return solution
 
 
 class Newton:

@@ -7,6 +7,7 @@ import numpy as np
 
 from monge.core import devices
 from monge.core.arrays import Array
+from monge.core.team import ALONE, Team
 from monge.geometry.bundle import Costs
 from monge.geometry.protocol import Coarsening
 
@@ -40,6 +41,13 @@ class Problem(ABC):
     # Where its arrays are. The namespace is NumPy's on the host.
     device: devices.Device | None = None
     xp: Any = np
+    # The processes that hold the other rows of its potentials. They all take the same steps.
+    team: Team = ALONE
+
+    @property
+    def whole_size(self) -> int:
+        """`size`, with the team's other parts."""
+        return self.size
 
     def move(self, device: devices.Device | None) -> None:
         """Take its arrays to a device, or with None to the host."""

@@ -25,18 +25,18 @@ class Clouds(NamedTuple):
     names: list[Any] | None  # of the first one's columns
 
 
-def read_clouds(clouds: Any, masses: Any) -> Clouds:
+def read_clouds(clouds: Any, masses: Any, name: str = "clouds") -> Clouds:
     if not hasattr(clouds, "__len__") or column_names(clouds) is not None or not len(clouds):
         raise ValueError("clouds must be a sequence of point clouds, each of shape (m, d), or (m,) on a line")
     clouds = list(clouds)
     names = column_names(clouds[0])
-    read = [read_points(f"clouds[{s}]", align_columns(f"clouds[{s}]", c, names)) for s, c in enumerate(clouds)]
+    read = [read_points(f"{name}[{s}]", align_columns(f"{name}[{s}]", c, names)) for s, c in enumerate(clouds)]
     points, styles, plain = (list(field) for field in zip(*read, strict=True))
     for s, cloud in enumerate(points):
         if cloud.shape[-1] != points[0].shape[-1]:
             raise ValueError(
-                f"clouds[{s}] has points in {cloud.shape[-1]} dimensions, "
-                f"but clouds[0] has them in {points[0].shape[-1]}"
+                f"{name}[{s}] has points in {cloud.shape[-1]} dimensions, "
+                f"but {name}[0] has them in {points[0].shape[-1]}"
             )
     each, mass_styles = read_each("masses", masses, [cloud.shape[-2:-1] for cloud in points], "clouds")
     shapes = {f"clouds[{s}]": cloud.shape[:-2] for s, cloud in enumerate(points)}

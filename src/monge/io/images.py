@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -17,8 +17,8 @@ from monge.io.files import replacing
 PLAIN_SHARE, PLAIN_BAND = 0.6, 0.06
 # The densest part of the mass that may saturate in a picture, so that a few peaks do not dim the rest.
 SATURATED = 0.02
-OUTPUT_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".npy")
-OPAQUE_SUFFIXES = (".jpg", ".jpeg", ".bmp")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif")
+OPAQUE_SUFFIXES = (".jpg", ".jpeg", ".bmp", ".gif")
 
 
 class Ink(StrEnum):
@@ -41,25 +41,45 @@ class Reading(NamedTuple):
     description: str
 
 
-def read_picture(path: Path) -> Picture:
+def open_upright(path: Path) -> Image.Image:
     try:
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning), Image.open(path) as file:
             # The second frame of a camera's MPO is a preview or a depth map.
             if (frames := getattr(file, "n_frames", 1)) > 1 and file.format != "MPO":
                 raise ValueError(f"it has {frames} frames; save the one that you mean as a file of its own")
-            image = ImageOps.exif_transpose(file)
-            if image.mode == "F" or image.mode.startswith("I"):  # more than 8 bits, which `convert` would clip
-                values = np.asarray(image, float)
-                if not (np.isfinite(values).all() and values.min() >= 0):
-                    raise ValueError("it has pixels that are negative or not finite")
-                white = 65535 if image.mode.startswith("I;16") else values.max() or 1
-                return Picture(path, values / white, (values != image.info.get("transparency", -1)).astype(float))
-            grey = np.asarray(image.convert("RGBA").convert("LA")) / 255
-            return Picture(path, grey[..., 0], grey[..., 1])
+            return ImageOps.exif_transpose(file)
     except Image.UnidentifiedImageError:
         raise ValueError(f"{path} is not a picture in a known format, such as PNG, JPEG or TIFF") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ValueError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits, which `convert` would clip."""
+    return image.mode == "F" or image.mode.startswith("I")
+
+
+def _deep_picture(path: Path, image: Image.Image) -> Picture:
+    values = np.asarray(image, float)
+    if not (np.isfinite(values).all() and values.min() >= 0):
+        raise ValueError(f"{path} cannot be read: it has pixels that are negative or not finite")
+    white = 65535 if image.mode.startswith("I;16") else values.max() or 1
+    return Picture(path, values / white, (values != image.info.get("transparency", -1)).astype(float))
+
+
+def read_picture(path: Path) -> Picture:
+    if _is_deep(image := open_upright(path)):
+        return _deep_picture(path, image)
+    grey = np.asarray(image.convert("RGBA").convert("LA")) / 255
+    return Picture(path, grey[..., 0], grey[..., 1])
+
+
+def read_colours(path: Path) -> tuple[Array, bytes | None]:
+    """8-bit RGBA pixels, and the profile that their numbers are in."""
+    if _is_deep(image := open_upright(path)):
+        _, brightness, opacity = _deep_picture(path, image)
+        return np.rint(255 * np.dstack([brightness] * 3 + [opacity])).astype(np.uint8), None
+    return np.asarray(image.convert("RGBA")), image.info.get("icc_profile") if image.mode.startswith("RGB") else None
 
 
 def _border(values: Array) -> Array:
@@ -136,20 +156,26 @@ def shades(masses: Array) -> Array:
     return np.rint(255 * np.minimum(masses / full, 1)).astype(np.uint8)
 
 
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in OUTPUT_SUFFIXES:
-        raise ValueError(f"{path} must end in one of {', '.join(OUTPUT_SUFFIXES)}")
-
-
-def write_masses(path: Path, masses: Array, ink: Ink) -> None:
-    """A picture in the given ink or, as .npy, the masses themselves."""
-    suffix, amounts = path.suffix.lower(), shades(masses)
+def _inked(amounts: Array, ink: Ink, suffix: str) -> Image.Image:
     if ink is Ink.ALPHA and suffix not in OPAQUE_SUFFIXES:
-        pixels = np.dstack([np.zeros_like(amounts), amounts])
-    else:
-        pixels = amounts if ink is Ink.LIGHT else 255 - amounts
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        if suffix == ".npy":
-            np.save(file, masses)
-        else:
-            Image.fromarray(pixels).save(file, Image.registered_extensions()[suffix])
+        return Image.fromarray(np.dstack([np.zeros_like(amounts), amounts]))
+    return Image.fromarray(amounts if ink is Ink.LIGHT else 255 - amounts)
+
+
+def _save(path: Path, image: Image.Image, **options: Any) -> None:
+    with replacing(path) as scratch:
+        image.save(scratch, quality=95, **options)
+
+
+def write_frames(path: Path, frames: Sequence[Array], ink: Ink) -> None:
+    """Masses side by side in one picture or, in a GIF, one after the other and back."""
+    amounts, suffix = [shades(masses) for masses in frames], path.suffix.lower()
+    if suffix != ".gif":
+        return _save(path, _inked(np.hstack(amounts), ink, suffix))
+    first, *others = (_inked(frame, ink, suffix) for frame in amounts + amounts[-2:0:-1])
+    _save(path, first, save_all=True, append_images=others, duration=max(40, 1500 // len(frames)), loop=0)
+
+
+def write_colours(path: Path, pixels: Array, profile: bytes | None) -> None:
+    opaque = pixels[..., 3].min() == 255
+    _save(path, Image.fromarray(pixels[..., :3] if opaque else pixels), icc_profile=profile)

@@ -7,6 +7,7 @@ import numpy as np
 from monge.core import pool
 from monge.core.arrays import Array
 from monge.core.devices import on_host
+from monge.core.team import ALONE, Team
 from monge.kernels.cpu import marginals as fused
 from monge.kernels.reference import marginals as plain
 
@@ -31,15 +32,19 @@ def saturation_levels(log_mass: Array, minima: Array, moved: Array) -> Array:
 
 
 def agree(
-    state: Array, update: Array, weights: Array, slack: float, log_barycenter: Array
+    state: Array, update: Array, weights: Array, slack: float, log_barycenter: Array, team: Team = ALONE
 ) -> tuple[Array, float, Array]:
     """The weighted residual, the barycenter's total, and the error as an array of one."""
     if not on_host(state):
         residual, total, error = plain.agree(state, update, weights, slack, log_barycenter)
         return residual, total, (error / total).nan_to_num(math.inf, math.inf)[None]
-    residual = np.empty(state.shape, np.float32)
-    args = state, update, weights, slack, log_barycenter, residual
+    residual, minima, means = np.empty(state.shape, np.float32), update[: len(weights)], np.empty(0)
+    if team.size > 1 and slack:
+        means = team.combine(np.logaddexp.reduce(np.log(weights)[:, None] - slack * minima), np.logaddexp) / -slack
+    elif team.size > 1:
+        means = team.combine(np.einsum("s,si", weights, minima))
+    args = state, update, weights, slack, means, log_barycenter, residual
     total, error = map(
         math.fsum, zip(*pool.run(fused.agree, state.shape[1], 5 * state.size, *args, multiple=8), strict=True)
     )
-    return residual, total, np.array([error / total if total > 0 else math.inf])
+    return residual, total, team.combine(np.array([error / total if total > 0 else math.inf]))

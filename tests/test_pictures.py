@@ -80,7 +80,7 @@ def test_each_way_of_saving_gives_the_same_barycenter(way):
     image, options = drawn if isinstance(drawn := draw(disc(12)), tuple) else (drawn, {})
     image.save(name := f"[bold] né{suffix}", **options)
     result = monge(name, "b.png", "-o", "out.npy")
-    assert f"{name}: the mass is {taken}" in result.stdout
+    assert f"{name}: the mass is {taken}" in result.stderr
     assert_disc("out.npy", 32)
 
 
@@ -111,14 +111,14 @@ def test_the_picture_is_sharp_and_in_the_style_of_the_inputs(way):
 
 def test_the_option_overrides_what_is_taken_as_mass():
     result = monge("a.png", "a.png", "--mass", "light", "-o", "out.npy")
-    assert "a.png: the mass is brightness" in result.stdout
+    assert "a.png: the mass is brightness" in result.stderr
     assert np.load("out.npy")[disc(12)].sum() < 0.01
 
 
 def test_photographs_are_all_read_by_their_brightness(random):
     for name, power in ("a.png", 0.3), ("b.png", 3):
         Image.fromarray((255 * random.random((20, 20)) ** power).astype(np.uint8)).save(name)
-    assert monge("a.png", "b.png", "-o", "out.png").stdout.count("the mass is brightness") == 2
+    assert monge("a.png", "b.png", "-o", "out.png").stderr.count("the mass is brightness") == 2
 
 
 def test_pictures_of_different_sizes_can_be_stretched():
@@ -138,9 +138,9 @@ def test_pictures_of_different_sizes_can_be_stretched():
         ("white.png white.png -o out.png", "white.png is blank"),
         ("a.png film.gif -o out.png", "film.gif cannot be read: it has 2 frames"),
         ("a.png b.png --mass alpha -o out.png", "a.png has no transparency"),
-        ("a.png b.png --weights 1 -o out.png", "--weights has 1 numbers for 2 pictures"),
+        ("a.png b.png --weights 1 -o out.png", "--weights has 1 numbers for 2 inputs"),
         ("a.png b.png --weights 2 -1 -o out.png", "--weights[1] is -1.0"),
-        ("a.png b.png --blur 0 -o out.png", "--blur must be"),
+        ("a.png b.png --blur -1 -o out.png", "--blur must be"),
         ("a.png b.png --size 64 -o out.png", "--size must be"),
         ("a.png b.png -o ./b.png", "b.png is one of the inputs"),
         ("a.png b.png -o out.txt", "out.txt must end in"),

@@ -1,0 +1,1 @@
+"""Losses between many measures: all the pairs, or the nearest."""
