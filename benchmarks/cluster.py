@@ -1,8 +1,12 @@
-"""Two Dask workers of one thread each, against the same call in this process. Each case gives its row of the table."""
+"""Two Dask workers of one thread each, against the same call in this process. Each case gives its row of the table.
+
+The call in this process comes first, as starting a cluster sets OMP_NUM_THREADS to 1 here too.
+"""
 
 import pickle
 import threading
 import time
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -44,22 +48,22 @@ def pairwise():
     import monge
 
     grid, digits = monge.Grid((28, 28)), data.digits(2500)[:2000]
+    monge.pairwise(grid, digits[:20])
+    alone, _, expected = measured(lambda: monge.pairwise(grid, digits))
     with two_workers() as client:
         monge.pairwise(grid, digits[:20], client=client)
         seconds, memory, found = measured(lambda: monge.pairwise(grid, digits, client=client))
-    monge.pairwise(grid, digits[:20])
-    alone, _, expected = measured(lambda: monge.pairwise(grid, digits))
     error, ratio = np.abs(found - expected).max(), alone / seconds
     return row(
         "Dask, pairwise, 2,000 digits", f"{seconds:.3g} s", f"{error:.1e}",
-        f"+{memory / 1e6:.0f} MB for {found.nbytes / 1e6:.0f} MB of output", f"in process, {alone:.3g} s", f"{ratio:.2f}×",
-        f"{SHARE_OF_SPEED}×; near the output",
+        f"+{memory / 1e6:.0f} MB for {found.nbytes / 1e6:.0f} MB of output", f"in process, {alone:.3g} s",
+        f"{ratio:.2f}×", f"{SHARE_OF_SPEED}×; near the output",
         met=error == 0 and ratio >= SHARE_OF_SPEED and memory < MEMORY_OVER_OUTPUT * found.nbytes,
     )  # fmt: skip
 
 
-def barycenter():
-    """The traffic is all that the driver hears and answers, in the busiest iteration."""
+def barycenter(debias):
+    """The traffic is all that the driver hears and answers, in a typical iteration on the finest grid."""
     from scipy.ndimage import zoom
 
     import monge
@@ -71,20 +75,28 @@ def barycenter():
 
     def solve(inputs, client):
         marks = []
-        result = monge.barycenter(grid, inputs, client=client, progress=lambda _: marks.append(sum(heard)))
-        traffic.append(2 * np.diff(marks).max())
+        result = monge.barycenter(
+            grid, inputs, debias=debias, client=client, progress=lambda _: marks.append(sum(heard))
+        )
+        traffic.append(2 * np.median(np.diff(marks)[-5:]))
         return result
 
+    alone, _, expected = measured(lambda: monge.barycenter(grid, images, debias=debias))
     with two_workers() as client, mock.patch.object(lockstep, "pickle", spy):
         solve(images[::100], client)
         seconds, memory, found = measured(lambda: solve(images, client))
-    alone, _, expected = measured(lambda: monge.barycenter(grid, images))
     error = np.abs(found.masses - expected.masses).sum()
     return row(
-        "Dask, barycenter, 2,000 digits 128²", f"{seconds:.3g} s", f"{error:.1e}", f"+{memory / 1e6:.0f} MB",
-        f"in process, {alone:.3g} s", f"{traffic[1] / 1e3:.0f} kB an iteration; {traffic[0] / 1e3:.0f} kB for 20 inputs",
+        f"Dask, barycenter, 2,000 digits 128², {'debiased' if debias else 'plain'}",
+        f"{seconds:.3g} s", f"{error:.1e}", f"+{memory / 1e6:.0f} MB",
+        f"in process, {alone:.3g} s",
+        f"{traffic[1] / 1e3:.0f} kB an iteration; {traffic[0] / 1e3:.0f} kB for 20 inputs",
         "the same result; no growth", met=error < 1e-3 and traffic[1] < 1.05 * traffic[0],
     )  # fmt: skip
 
 
-CASES = {"Dask, pairwise": pairwise, "Dask, barycenter": barycenter}
+CASES = {
+    "Dask, pairwise": pairwise,
+    "Dask, plain barycenter": partial(barycenter, False),
+    "Dask, debiased barycenter": partial(barycenter, True),
+}

@@ -4,10 +4,16 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+# Three need large downloads.
+GALLERY = Path(__file__).parents[1] / "examples" / "gallery"
+DRAWN = sorted({script.stem for script in GALLERY.glob("*.py")} - {"cortex", "solids", "words"})
 
-@pytest.mark.parametrize("name", ["two_gaussians", "ellipses", "clouds"])  # the others need large downloads
+
+@pytest.mark.parametrize("name", DRAWN)
 def test_an_example_draws_its_picture(name, tmp_path, monkeypatch):
+    if name == "generator":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "gallery" / f"{name}.py"))
+    runpy.run_path(str(GALLERY / f"{name}.py"))
     assert Image.open(f"{name}.png").convert("L").getextrema() == (0, 255)

@@ -69,3 +69,20 @@ def test_surfaces(ax):
     assert plot.surface(monge.Mesh([[0, 0], [1, 0], [0, 1]], faces[:1]), [3, 1, 2], ax).collections[
         0
     ].get_array().tolist() == [3, 1, 2]
+
+
+def test_densities(ax, random):
+    grid, a = monge.Grid((12, 12)), np.zeros((12, 12))
+    a[2:6, 2:6] = 1
+    b = np.roll(a, 5, 1)
+    cells = monge.semidiscrete(grid, a, random.random((5, 2)))
+    assert plot.cells(cells, ax).collections[0].get_paths()[3].vertices[:-1] == approx(cells.cells[3])
+    assert plot.map(monge.brenier(grid, a, b), ax).collections[-1].U.mean() == approx(5, abs=0.1)
+    flow = monge.beckmann(grid, a, b)
+    assert np.array_equal(plot.flow(flow, ax).images[-1].get_array(), flow.potential)
+    assert ax.collections[-1].U.min() >= 0
+    path = monge.benamou_brenier(grid, a, b, steps=4)
+    assert np.array_equal(plot.frames(path, ax).images[-1].get_array()[:, -12:], path.masses[-1])
+    assert plot.ranks(monge.Quantiles([[0, 0], [1, 0]]), ax).collections[-1].get_array().tolist() == approx([0.25] * 2)
+    square = monge.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]])
+    assert plot.flow(monge.beckmann(square, [1, 0, 0, 1], [0, 1, 1, 0]), ax).collections[-1].U.min() > 0

@@ -3,17 +3,30 @@
 import importlib
 from typing import Any
 
-from monge import gaussian
+from monge import estimation, flows, gaussian, quantum
 from monge.barycenters.fixed import barycenter
 from monge.barycenters.free import free_barycenter
 from monge.barycenters.means import euclidean_mean, pooled_mean, symmetric_kl_mean
 from monge.barycenters.result import Barycenter
+from monge.continuous.barycenter import brenier_barycenter
+from monge.continuous.beckmann import Beckmann, beckmann
+from monge.continuous.brenier import Brenier, brenier
+from monge.continuous.dynamic import Path, benamou_brenier
+from monge.continuous.maps import push_forward
+from monge.continuous.quantize import quantize
+from monge.continuous.ranks import Quantiles
+from monge.continuous.sampled import semidiscrete_sampled
+from monge.continuous.semidiscrete import Semidiscrete, semidiscrete
 from monge.core.errors import ConvergenceError, ConvergenceWarning
 from monge.core.iteration import Progress
 from monge.core.tracing import grad
 from monge.geometry import Graph, Grid, Mesh, Points
+from monge.gromov.barycenter import gromov_barycenter
+from monge.gromov.result import Alignment
+from monge.gromov.solve import gromov_wasserstein
 from monge.losses.cumulative import cramer_distance, kolmogorov_smirnov
 from monge.losses.dual_norms import dudley_norm, flat_norm, witness
+from monge.losses.fisher_rao import wasserstein_fisher_rao
 from monge.losses.mmd import mmd
 from monge.losses.padding import pad
 from monge.losses.phi import Entropy, phi_divergence, phi_dual
@@ -35,7 +48,10 @@ from monge.transport.transform import c_transform, legendre_transform
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alignment",
     "Barycenter",
+    "Beckmann",
+    "Brenier",
     "Cloud",
     "ConvergenceError",
     "ConvergenceWarning",
@@ -44,22 +60,33 @@ __all__ = [
     "Grid",
     "Mesh",
     "Neighbours",
+    "Path",
     "Plan",
     "Points",
     "Progress",
+    "Quantiles",
     "Scaling",
+    "Semidiscrete",
     "Transport",
     "assign",
     "barycenter",
+    "beckmann",
+    "benamou_brenier",
+    "brenier",
+    "brenier_barycenter",
     "c_transform",
     "cramer_distance",
     "dudley_norm",
+    "estimation",
     "euclidean_mean",
     "flat_norm",
+    "flows",
     "free_barycenter",
     "gaussian",
     "glue",
     "grad",
+    "gromov_barycenter",
+    "gromov_wasserstein",
     "kolmogorov_smirnov",
     "legendre_transform",
     "mmd",
@@ -70,8 +97,13 @@ __all__ = [
     "phi_divergence",
     "phi_dual",
     "pooled_mean",
+    "push_forward",
     "quantile",
+    "quantize",
+    "quantum",
     "scale_matrix",
+    "semidiscrete",
+    "semidiscrete_sampled",
     "sinkhorn_divergence",
     "sliced_wasserstein",
     "solve",
@@ -79,6 +111,7 @@ __all__ = [
     "symmetric_kl_mean",
     "transfer_color",
     "wasserstein",
+    "wasserstein_fisher_rao",
     "witness",
 ]
 

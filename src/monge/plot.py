@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from monge.barycenters.result import Barycenter
+from monge.continuous.beckmann import Beckmann
+from monge.continuous.brenier import Brenier
+from monge.continuous.ranks import Quantiles
+from monge.continuous.semidiscrete import Semidiscrete
 from monge.core.arrays import Array, ArrayLike, to_numpy
 from monge.core.extras import require
 from monge.core.iteration import Progress
@@ -86,9 +90,13 @@ def arrows(grid: Grid, vectors: ArrayLike, masses: ArrayLike, ax: Any = None, **
     return ax
 
 
-def map(result: Transport, ax: Any = None, **options: Any) -> Any:
+def map(result: Transport | Brenier, ax: Any = None, **options: Any) -> Any:
     """An arrow from each source bin to its mean destination; on a line, the map's graph."""
-    geometry, places, ax = _geometry(result), _plain(result.map()), _axes(ax)
+    geometry, places, ax = (
+        result._grid if isinstance(result, Brenier) else _geometry(result),
+        _plain(result.map()),
+        _axes(ax),
+    )
     points = geometry.points if isinstance(geometry, Grid) else geometry
     if points.x.shape[1] == 1:
         order = np.argsort(points.x[:, 0])
@@ -97,9 +105,12 @@ def map(result: Transport, ax: Any = None, **options: Any) -> Any:
     elif (clouds := _in_the_plane(points)) is None:
         raise ValueError(f"a map can be drawn in 1-D or 2-D, not in {points.x.shape[1]}-D")
     elif isinstance(geometry, Grid):
-        moves, masses = places - points.x.reshape(places.shape), _plain(result.plan.sum(1))
+        moves, masses = (
+            places - points.x.reshape(places.shape),
+            result._source[0] if isinstance(result, Brenier) else _plain(result.plan.sum(1)),
+        )
         arrows(geometry, moves, masses.reshape(geometry.dimensions), ax, **options)
-    else:
+    elif isinstance(result, Transport):
         moves = (places - points.x)[:, :: -1 if points.metric == "haversine" else 1]
         _dots(ax, clouds[1], _plain(result.plan.sum(0)), color=TARGET)
         ax.quiver(
@@ -172,6 +183,58 @@ def surface(mesh: Mesh, values: ArrayLike, ax: Any = None, **options: Any) -> An
     ax.auto_scale_xyz(*mesh.vertices.T)
     ax.set_aspect("equal")
     ax.set_axis_off()
+    return ax
+
+
+def cells(result: Semidiscrete, ax: Any = None, **options: Any) -> Any:
+    """Laguerre cells in the plane, with their centroids."""
+    if (centroids := _plain(result.centroids)).shape[1:] != (2,):
+        raise ValueError("cells can be drawn only in 2-D")
+    outlines = _collections.PolyCollection(
+        result.cells, **{"facecolor": "none", "edgecolor": "0.3", "linewidth": 0.6} | options
+    )
+    (ax := _axes(ax)).add_collection(outlines)
+    _dots(ax, centroids, _plain(result.cell_masses), color=SOURCE)
+    return ax
+
+
+def ranks(quantiles: Quantiles, ax: Any = None, **options: Any) -> Any:
+    """A sample in the plane, coloured by how far each point's rank is from the centre of the square."""
+    if (found := _plain(quantiles.ranks)).shape[1:] != (2,):
+        raise ValueError("ranks can be drawn only in 2-D")
+    _dots(ax := _axes(ax), quantiles._sample.x, np.ones(len(found)), c=np.abs(found - 0.5).max(1), **options)
+    return ax
+
+
+def flow(result: Beckmann, ax: Any = None, **options: Any) -> Any:
+    """Beckmann's flow as arrows over its potential, on a 2-D grid or a mesh."""
+    geometry, vectors, potential = result._geometry, _plain(result.flow), _plain(result.potential)
+    lengths = np.linalg.norm(vectors, axis=-1)
+    if isinstance(geometry, Mesh):
+        ax, some = surface(geometry, potential, ax), np.argsort(lengths)[: -(MOST_ARROWS**2) : -1]
+        moves = vectors[some] * np.ptp(geometry.vertices) / (MOST_ARROWS * lengths.max() or 1)
+        ax.quiver(*geometry.vertices[geometry.faces[some]].mean(1).T, *moves.T, **{"color": "black"} | options)
+    elif potential.ndim == 2:
+        reach = 2 * (geometry.spacing * geometry.dimensions).max() / (MOST_ARROWS * lengths.max() or 1)
+        ax = arrows(geometry, vectors * reach * geometry.spacing / geometry.spacing.max(), lengths, ax, **options)
+        ax.images[-1].set(data=potential, cmap="coolwarm", clim=(potential.min(), potential.max()))
+    else:
+        raise ValueError("a flow on a grid can be drawn only in 2-D")
+    return ax
+
+
+def frames(result: Any, ax: Any = None, *, count: int = 6, **options: Any) -> Any:
+    """Masses over time, from `benamou_brenier` or `flows.jko`: pictures side by side, or curves on a line."""
+    masses, ax = _plain(result.masses), _axes(ax)
+    masses = masses[np.linspace(0, len(masses) - 1, min(count, len(masses))).round().astype(int)]
+    if masses.ndim == 2:
+        ax.plot(masses.T, **options)
+    elif masses.ndim == 3:
+        gaps = np.pad(masses, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
+        ax.imshow(np.hstack(list(gaps))[:, :-1], **{"cmap": "magma"} | options)
+        ax.set_axis_off()
+    else:
+        raise ValueError("frames can be drawn in 1-D or 2-D")
     return ax
 
 

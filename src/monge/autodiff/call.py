@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from monge.autodiff.gradients import Differentiable, Gradients
+from monge.autodiff.gradients import Differentiable, Gradients, points_name
 from monge.core import checks, tracing
 from monge.core.arrays import Array, Style
 from monge.geometry import Geometry, Points, as_geometry
@@ -26,9 +26,8 @@ def _replace(value: Any, path: Path, leaf: Callable[[Path, Any], Any], build: bo
     if isinstance(value, list | tuple) and not all(isinstance(item, float | int) for item in value):
         return [_replace(item, (*path, k), leaf, build) for k, item in enumerate(value)]
     if isinstance(value, Points) and value.traced_arrays:
-        # The points of a call's one geometry go by their own names.
         arrays = {
-            name: _replace(v, (*path[: len(path) * (len(path) > 1)], name), leaf, build)
+            name: _replace(v, (*path, name) if len(path) > 1 else (points_name(path[0], name),), leaf, build)
             for name, v in value.traced_arrays.items()
         }
         return Points(**arrays, metric=value.metric, p=value.p) if build else None

@@ -27,6 +27,7 @@ class Solved(NamedTuple):
     rho: tuple[float, float] = (math.inf, math.inf)
     partial: bool = False
     tol: float = 1e-6
+    total_variation: bool = False
 
     @property
     def potentials(self) -> tuple[Array, Array]:
@@ -48,7 +49,7 @@ class Solved(NamedTuple):
     def fill(self, side: int) -> Array:
         """An entropic plan's marginal over the masses, on empty bins too."""
         geometry, eps = self.solution.coupling.geometry, self.solution.coupling.eps
-        if not (self.partial or geometry.may_forbid):
+        if not (self.partial or self.total_variation or geometry.may_forbid):
             return np.exp(np.minimum(-self.potentials[side] / self.rho[side], STEEPEST))
         minima = soft_minimum(geometry, eps, self.logs(1 - side), side)
         return np.exp(np.minimum(self.potentials[side] / eps - minima - math.log(self.unit), STEEPEST))
@@ -57,10 +58,11 @@ class Solved(NamedTuple):
 def mass_gradient(solved: Solved, side: int) -> Array:
     potential, eps, rho = solved.potentials[side], solved.solution.coupling.eps, solved.rho[side]
     potential = potential - potential.max() if solved.partial else potential
+    linear = rho == math.inf or solved.total_variation
     if not eps:
-        return potential
+        return potential if linear else -rho * np.expm1(np.minimum(-potential / rho, STEEPEST))
     fill, through_unit = solved.fill(side), (solved.solution.mass + solved.unit) / (2 * solved.masses[side].sum())
-    return (potential if rho == math.inf else rho * (1 - fill)) + eps * (through_unit - fill)
+    return (potential if linear else rho * (1 - fill)) + eps * (through_unit - fill)
 
 
 def weighted_entries(coupling: Coupling, least: Array, weight: float) -> Iterator[Entries]:

@@ -15,6 +15,11 @@ from monge.geometry.protocol import COLUMNS, ROWS, Entries
 Sides = tuple[int, int]
 
 
+def points_name(argument: str, cloud: str) -> str:
+    """The points of a call's one geometry go by their own names."""
+    return cloud if argument == "geometry" else f"{argument}.{cloud}"
+
+
 class Gradients:
     def __init__(self, wanted: Collection[str]) -> None:
         self.wanted = wanted
@@ -38,11 +43,11 @@ class Gradients:
 class Costs:
     """The gradients that pass through the costs of one member of a batch, to the points or to the matrix."""
 
-    def __init__(self, gradients: Gradients, geometry: Geometry, index: Shape) -> None:
+    def __init__(self, gradients: Gradients, geometry: Geometry, index: Shape, argument: str = "geometry") -> None:
         self.gradients, self.geometry, self.index = gradients, geometry, index
-        self.names: tuple[str, ...] = ("geometry", "geometry")
+        self.names: tuple[str, ...] = (argument, argument)
         if isinstance(geometry, Points):
-            self.names = "x", "x" if geometry.x is geometry.y else "y"
+            self.names = points_name(argument, "x"), points_name(argument, "x" if geometry.x is geometry.y else "y")
         for side in ROWS, COLUMNS:
             self.add(side, 0.0)
 

@@ -22,12 +22,14 @@ Pairwise = Callable[[Array, Array], Any]
 
 def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, weights: Array, tol: float) -> Array:
     """x with apply(x) = target, for a map that is symmetric under the weights."""
-    from scipy.sparse.linalg import LinearOperator
+    from scipy.sparse.linalg import LinearOperator, gmres
 
     roots, size = np.sqrt(weights / weights.max() + 1e-30), len(target)
     scale = np.abs(target * roots).max() or 1.0
     operator = LinearOperator((size, size), lambda x: roots * apply(x / roots), dtype=float)
-    solution, failed = method(operator, target * roots / scale, rtol=tol, maxiter=20_000)
+    solution, failed = method(operator, target * roots / scale, rtol=tol, maxiter=min(20_000, 3 * size + 100))
+    if failed:  # the map is only as symmetric as the solution is accurate
+        solution, failed = gmres(operator, target * roots / scale, rtol=tol, restart=200, maxiter=50)
     if failed:
         raise ConvergenceError("the linear system of the gradient did not converge; raise eps or tol")
     return solution * scale / roots
@@ -77,6 +79,8 @@ class Adjoint:
     """Collects the direct dependence of a result on the plan, then adds what passes through the potentials."""
 
     def __init__(self, solved: Solved) -> None:
+        if solved.total_variation:
+            raise NotImplementedError("under penalty='tv' only the value has a gradient")
         self.solved, self.eps = solved, solved.solution.coupling.eps
         self.given = Conditional(solved, ROWS), Conditional(solved, COLUMNS)
         self.fills = solved.fill(ROWS), solved.fill(COLUMNS)

@@ -36,6 +36,9 @@ class Style(NamedTuple):
         """Floats, as the caller's kind of array. A NumPy result with no axes is a scalar."""
         return self.move(np.asarray(values, np.float32 if self.narrow else np.float64))
 
+    def wrap_each(self, **fields: Any) -> dict[str, Any]:
+        return {name: self.wrap(values) for name, values in fields.items()}
+
     def move(self, values: Array) -> Any:
         if self.library == "torch":
             return sys.modules["torch"].tensor(values, device=self.device)

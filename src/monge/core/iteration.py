@@ -74,6 +74,14 @@ class Control:
             self.fraction = max(self.fraction, min(1.0, self.span[0] + self.span[1] * fraction))
             self.report(Progress(self.n_iter, error, eps, self.fraction))
 
+    def outcome(self, error: float) -> dict[str, Any]:
+        """The fields that every result has."""
+        return {"error": float(error), "converged": bool(error <= self.tol), "n_iter": self.n_iter}
+
+    def tell_error(self, error: float, eps: float = 0.0) -> None:
+        """`tell`, for an error that falls from about 1 by a steady factor."""
+        self.tell(error, eps, math.log(min(error + 1e-300, 1)) / math.log(max(min(self.tol, 0.5), 1e-16)))
+
     def conclude(self, result: Any, errors: list[float]) -> None:
         """Raise or warn, unless every error meets the tolerance."""
         error = max(math.inf if math.isnan(error) else error for error in errors)
@@ -82,8 +90,8 @@ class Control:
         shortfall = f"the error is {error:.2g}, above tol={self.tol:g}"
         if self.max_iter == math.inf:
             raise ConvergenceError(
-                f"{shortfall}, and has stopped falling. With entropy, rounding limits it to about 1e-15 times the "
-                "largest cost divided by eps. Raise eps or tol, or take the best result from this error's `result`.",
+                f"{shortfall}, and has stopped falling. Raise tol, or take the best result from this error's `result`. "
+                "With entropy, rounding limits the error to about 1e-15 times the largest cost divided by eps.",
                 result,
             )
         message = f"stopped under max_iter={self.max_iter}: {shortfall}. Leave max_iter out to run until it converges."

@@ -72,7 +72,8 @@ def apply(operation: Operation, inputs: Sequence[Any]) -> Any:
 def grad(function: Callable[..., Any], *arrays: Any, cotangent: Any = 1.0) -> tuple[Any, ...]:
     """The value of `function(*arrays)`, then the gradient of `(cotangent * value).sum()` in each array.
 
-    The function must pass its arguments to monge as they are, and return what monge gives.
+    The function must pass its arguments to monge as they are, and return what monge gives. `cotangent` may be a
+    function of the value.
 
     >>> import monge
     >>> monge.grad(lambda x: monge.wasserstein(monge.Points(x, [[3, 4]])), [[0, 0]])
@@ -82,6 +83,7 @@ def grad(function: Callable[..., Any], *arrays: Any, cotangent: Any = 1.0) -> tu
     if not isinstance(result := function(*leaves), Tracked):
         raise TypeError(f"the function must return a differentiable result of monge, not {type(result).__name__}")
     gradients = {id(leaf): np.zeros_like(leaf.value) for leaf in leaves}
+    cotangent = cotangent(result.value) if callable(cotangent) else cotangent
     pending = [(result, np.broadcast_to(np.asarray(cotangent, float), result.shape))]
     while pending:
         node, weights = pending.pop()

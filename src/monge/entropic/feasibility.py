@@ -25,7 +25,7 @@ def refuse_stranded(name: str, masses: Array, reached: Array) -> None:
 
 def watch_dual(problem: Pair) -> None:
     """A dual objective above the value of every possible plan proves that there is none."""
-    if problem.relaxed:
+    if problem.relaxed or problem.clipped:
         return
     masses = problem.rows.masses
     entropy = 1 - math.log(masses.min(where=masses > 0, initial=1))

@@ -25,7 +25,7 @@ class _Side:
     """A marginal near the current state: its masses, and the unknowns that its rule leaves free."""
 
     def __init__(self, rule: Enforced, potential: Array, masses: Array) -> None:
-        self.nodes, self.masses, self.damping = rule.nodes(potential), masses + 1e-280, rule.damping
+        self.nodes, self.masses, self.damping = rule.nodes(potential), masses + 1e-280, rule.dampings(potential)
         self.totals = self.gather(1.0) + 1e-280
 
     def gather(self, values: Array | float) -> Array:

@@ -1,5 +1,6 @@
 """Transport between two measures, and from a measure to itself."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,7 @@ class Pair(Problem):
         self.batch, self.size = rows.masses.shape
         self.shift, self._ones = np.zeros((self.batch, 1)), np.full(self.batch, 1.0)
         self.may_forbid, self.relaxed = geometry.may_forbid, min(rows.rho, columns.rho) < np.inf
+        self.clipped = min(rows.price, columns.price) < np.inf
 
     def move(self, device: devices.Device | None) -> None:
         super().move(device)
@@ -54,11 +56,24 @@ class Pair(Problem):
         given = marginals.log_totals(self.columns.log_mass, minima, -slack)
         return ((asked - given) / (self.rows.softness + slack))[:, None]
 
+    def _slide(self) -> Array:
+        """How far f can rise and g fall, or the reverse, before a bin meets its bound. That leaves the plan as it is.
+
+        The dual gains the difference of the totals for each unit, a slope that sweeps would take long to climb.
+        """
+        xp, way = self.xp, self.xp.sign(self.rows.masses.sum(1) - self.columns.masses.sum(1))[:, None]
+        rooms = (
+            xp.min(xp.where(rule.masses > 0, rule.bound - sign * way * potential, math.inf), axis=1, keepdims=True)
+            for rule, potential, sign in ((self.rows, self.f, 1), (self.columns, self.g, -1))
+        )
+        return way * xp.minimum(*rooms)
+
     def _compare(self, state: Array, minima: Array) -> tuple[Array, Array]:
         return marginals.compare(state, self.f, self.rows.log_marginal(self.f, minima), 1 / self.rows.damping)
 
     def sweep(self, state: Array) -> Sweep:
         rows, columns = self.rows, self.columns
+        state = rows.potential(state) if self.clipped else state  # an extrapolation can pass the bounds
         minima = self._minima(self.gibbs.columns, state, rows, columns)
         self.g = columns.potential(minima)
         if self.relaxed:
@@ -68,7 +83,7 @@ class Pair(Problem):
         self.f = rows.potential(self.row_minima)
         if self.relaxed:
             self.f = self.f - self.shift * (rows.softness * rows.damping)
-        return Sweep(self.f, *self._compare(state, self.row_minima))
+        return Sweep(self.f + self._slide() if self.clipped else self.f, *self._compare(state, self.row_minima))
 
     def marginal(self) -> Array:
         return self.xp.exp(self.rows.log_marginal(self.f, self.row_minima))
@@ -77,7 +92,7 @@ class Pair(Problem):
         """The total of each plan."""
         if isinstance(self.rows, Capped):
             return self.rows.moved
-        if not self.relaxed:
+        if not (self.relaxed or self.clipped):
             return self._ones
         return np.exp(marginals.log_totals(self.rows.log_mass, self.f - self.row_minima, 1.0))
 

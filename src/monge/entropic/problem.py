@@ -64,13 +64,13 @@ class Problem(ABC):
     @abstractmethod
     def sweep(self, state: Array) -> Sweep: ...
 
-    @abstractmethod
     def coarsened(self, coarsening: Coarsening) -> "Problem":
-        """The same problem on the coarser geometry."""
+        """The same problem on the coarser geometry, if it `coarsens`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def refined(self, state: Array, coarsening: Coarsening) -> Array:
         """This coarse problem's state, carried to the finer geometry."""
+        raise NotImplementedError
 
     @abstractmethod
     def marginal(self) -> Array:

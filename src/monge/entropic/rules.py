@@ -1,4 +1,4 @@
-"""The rule for each marginal of a plan: enforced, relaxed by a KL penalty, or capped (partial transport).
+"""The rule for each marginal of a plan: enforced, relaxed by KL or total variation, or capped (partial transport).
 
 Arrays have a row for each problem. Potentials are divided by eps.
 """
@@ -21,6 +21,7 @@ class Enforced:
     rho = math.inf
     softness = 0.0  # eps / rho
     damping = 1.0  # rho / (rho + eps)
+    price = bound = math.inf  # of total variation, and that over eps
 
     def __init__(self, masses: Array) -> None:
         self.masses, self.log_mass = masses, log_of(masses)
@@ -46,6 +47,10 @@ class Enforced:
         """This side's term of the dual objective, divided by eps."""
         return np.vecdot(self.masses, potential)
 
+    def dampings(self, potential: Array) -> Array | float:
+        """For one problem, how far each bin's potential follows its soft minimum."""
+        return self.damping
+
     def nodes(self, potential: Array) -> Array:
         """For one problem, a number for each bin. Bins with one number move together in a Newton step."""
         return np.arange(len(potential))
@@ -68,6 +73,27 @@ class Relaxed(Enforced):
     def dual(self, potential: Array) -> Array:
         exponents = np.minimum(-self.softness * potential, 700)  # only an empty bin goes that high
         return np.vecdot(self.masses, np.expm1(exponents)) / -self.softness
+
+
+class Clipped(Enforced):
+    """The marginal pays `price` times its L1 distance from the masses."""
+
+    def __init__(self, masses: Array, price: float) -> None:
+        super().__init__(masses)
+        self.price = price
+
+    def tune(self, eps: float) -> None:
+        self.bound = self.price / eps
+
+    def potential(self, minima: Array) -> Array:
+        return minima.clip(-self.bound, self.bound)
+
+    def log_marginal(self, potential: Array, minima: Array) -> Array:
+        logs = self.log_mass + (potential - minima)
+        return logs - namespace(logs).max(logs, axis=1, keepdims=True)
+
+    def dampings(self, potential: Array) -> Array:
+        return np.where(np.abs(potential) < self.bound, 1.0, 1e-10)
 
 
 class Capped(Enforced):
@@ -101,5 +127,5 @@ class Capped(Enforced):
         return np.where(potential < self._level(potential), np.arange(len(potential)), potential.argmax())
 
 
-def rule_for(masses: Array, rho: float) -> Enforced:
-    return Enforced(masses) if rho == math.inf else Relaxed(masses, rho)
+def rule_for(masses: Array, rho: float, total_variation: bool = False) -> Enforced:
+    return Enforced(masses) if rho == math.inf else (Clipped if total_variation else Relaxed)(masses, rho)

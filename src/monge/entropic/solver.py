@@ -40,6 +40,7 @@ class Request:
     starts: Sequence[tuple[Array, float]] | None = None  # for each member: f, and the eps that it is for
     accuracy: float = 1.0  # a cap on the relative error of the kernel's sums
     names: tuple[str, str] = ("a", "b")  # for messages
+    total_variation: bool = False  # whether rho weighs that, and not KL
 
 
 def _drop_stranded(request: Request, geometry: Geometry, a: Array, b: Array) -> Array:
@@ -70,7 +71,10 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     a, b = (a / totals[0], b / totals[1]) if balanced else (a / units, b / units)
     rules: tuple[Enforced, Enforced]
     if request.mass is None:
-        rules = rule_for(a, request.rho[ROWS]), rule_for(b, request.rho[COLUMNS])
+        rules = (
+            rule_for(a, request.rho[ROWS], request.total_variation),
+            rule_for(b, request.rho[COLUMNS], request.total_variation),
+        )
     else:
         moved = np.array([member_of(request.mass, 0, index) for index in indices]) / units[:, 0]
         rules = Capped(a, moved), Capped(b, moved)
@@ -90,7 +94,7 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     slope, solutions = eps * problem.rows.damping, []
     for i in range(len(a)):
         geometry.vet_plan(h[i] - math.log(units[i, 0]), k[i], eps)
-        rule = slope, slope * shift[i, 0], math.inf if request.mass is None else f[i].max()
+        rule = slope, slope * shift[i, 0], problem.rows.price if request.mass is None else f[i].max()
         coupling = EntropicCoupling(costs.of_input(i), eps, (h[i], k[i]), rule)
         solutions.append(Solution(coupling, values[i], masses[i], f[i], g[i], errors[i], control.n_iter))
     return solutions

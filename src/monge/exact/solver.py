@@ -56,7 +56,7 @@ def _along_edges(edges: Entries, units: Units, dust: float) -> _Found:
     )
 
 
-def _extended(geometry: Geometry, side: int, known: Array, values: Array, other: Array, cap: float) -> Array:
+def extended(geometry: Geometry, side: int, known: Array, values: Array, other: Array, cap: float) -> Array:
     """A side's potential on all its bins: the c-transform of the other side's on the empty ones."""
     potential = np.full(geometry.shape[side], np.inf)
     potential[known] = values
@@ -93,8 +93,8 @@ def _by_simplex(geometry: Geometry, units: Units, start: Start | None, dust: flo
     caps = (level.f.max(), level.g.max()) if level.partial else (np.inf, np.inf)
     g = np.full(geometry.shape[COLUMNS], -np.inf)
     g[columns] = level.g
-    f = _extended(geometry, ROWS, rows, level.f, g, caps[ROWS])
-    g = _extended(geometry, COLUMNS, columns, level.g, f, caps[COLUMNS])
+    f = extended(geometry, ROWS, rows, level.f, g, caps[ROWS])
+    g = extended(geometry, COLUMNS, columns, level.g, f, caps[COLUMNS])
     return _Found((rows[tails], columns[heads - level.n], flows), float(costs @ flows), f, g, level.pivots)
 
 

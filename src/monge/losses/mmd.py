@@ -19,7 +19,7 @@ SAMPLED, BLOCK = 512, 2**20
 FEWEST_NARROW = 1000
 
 
-class _Kernel(NamedTuple):
+class Kernel(NamedTuple):
     """-distance ** power if the rate is 0, and exp(-rate * distance ** power) otherwise; or the caller's function."""
 
     power: float
@@ -98,7 +98,7 @@ def _median_distance(geometry: Geometry, masses: list[Array]) -> float:
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
-def _choose(geometry: Geometry, masses: list[Array], kernel: Any, bandwidth: float | None, exponent: float) -> _Kernel:
+def _choose(geometry: Geometry, masses: list[Array], kernel: Any, bandwidth: float | None, exponent: float) -> Kernel:
     points = geometry.points if isinstance(geometry, Grid) else geometry
     if not callable(kernel) and kernel not in ("energy", "gaussian", "laplacian"):
         raise ValueError(f"kernel must be 'energy', 'gaussian', 'laplacian' or a callable, not {kernel!r}")
@@ -109,7 +109,7 @@ def _choose(geometry: Geometry, masses: list[Array], kernel: Any, bandwidth: flo
     if callable(kernel):
         if not isinstance(points, Points):
             raise ValueError("a callable kernel takes blocks of points, so it needs Points or a Grid")
-        return _Kernel(1, 0, kernel)
+        return Kernel(1, 0, kernel)
     power = {"energy": float(exponent), "gaussian": 2.0, "laplacian": 1.0}[kernel]
     if isinstance(points, Network) or points.depends_on_eps or points.may_forbid:
         raise ValueError("mmd needs Points, a Grid or a matrix of finite distances: along paths it could be negative")
@@ -120,15 +120,15 @@ def _choose(geometry: Geometry, masses: list[Array], kernel: Any, bandwidth: flo
     if not isinstance(points, Points):
         checks.refuse_where("geometry", distances := points.dense(), distances < 0, "a distance must not be negative")
     if kernel == "energy":
-        return _Kernel(power, 0)
+        return Kernel(power, 0)
     width = _median_distance(geometry, masses) if bandwidth is None else checks.number("bandwidth", bandwidth)
-    return _Kernel(power, 1 / (power * width**power))
+    return Kernel(power, 1 / (power * width**power))
 
 
 class _Discrepancy:
     """One member of a batch: the sum over both sides of a Kaa a, less twice a Kab b."""
 
-    def __init__(self, geometry: Geometry, kernel: _Kernel, masses: list[Array], unbiased: bool) -> None:
+    def __init__(self, geometry: Geometry, kernel: Kernel, masses: list[Array], unbiased: bool) -> None:
         self.geometry, self.kernel, self.masses, self.unbiased = geometry, kernel, masses, unbiased
         self.halves, self.factors = geometry.halves(), [1.0, 1.0]
         # On one support the masses are subtracted first, so that nothing cancels.

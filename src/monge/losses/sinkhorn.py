@@ -43,9 +43,11 @@ def against_itself(geometry: Geometry, masses: Array, eps: float, rho: tuple[flo
     return Request(geometry, masses, masses, shape, eps, rho, symmetric=geometry.symmetric)
 
 
-def _solve(requests: list[Request], control: Control) -> tuple[list[list[Solution]], Array, list[float]]:
-    """The solutions, the divergence short of its mass term, and all the errors."""
-    parts = [solve_entropic(request, control, k, len(requests)) for k, request in enumerate(requests)]
+def _solve(
+    requests: list[Request], control: Control, last: list[Solution] | None = None
+) -> tuple[list[list[Solution]], Array, list[float]]:
+    """The solutions, the divergence short of its mass term, and all the errors. The `last` term may be known."""
+    parts = [last if last and k == 2 else solve_entropic(request, control, k, 3) for k, request in enumerate(requests)]
     cross, first, second = (
         stack([solution.value for solution in part], request.batch_shape)
         for part, request in zip(parts, requests, strict=True)
@@ -79,6 +81,57 @@ def _pull(
                 gradients.add_masses(name, given[side], index, weight * found, normalised=cross.rho[side] == math.inf)
 
 
+def _from(request: Request, solutions: list[Solution], **changes: Any) -> Request:
+    return dataclasses.replace(request, starts=[(solution.f, request.eps) for solution in solutions], **changes)
+
+
+def divergence(
+    geometry: Any,
+    a: Any,
+    b: Any,
+    *,
+    eps: float,
+    rho: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    progress: ProgressOption = False,
+    earlier: list[list[Solution]] | None = None,
+) -> tuple[Differentiable, list[list[Solution]]]:
+    """With its solutions, which can be the `earlier` ones of a later call that has the same target."""
+    geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps), single_penalty(rho)
+    require_definite(geometry, "a Sinkhorn divergence")
+    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
+    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
+    style = merge_styles(geometry.style, source_style, target_style)
+    shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
+    given, geometry = (source, target), placed(geometry, style, math.prod(shape))
+    mass_term, unit = (
+        eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
+        np.sqrt(source_totals * target_totals),
+    )
+    if penalties[0] == math.inf:
+        source, target, mass_term, unit = source / source_totals[..., None], target / target_totals[..., None], 0, 1
+    left, right = geometry.halves()
+    cross = Request(geometry, source, target, shape, eps, penalties)
+    cross.symmetric = source.shape == target.shape and np.array_equal(source, target) and geometry.symmetric
+    requests = [cross, against_itself(left, source, eps, penalties), against_itself(right, target, eps, penalties)]
+    if earlier:
+        requests[:2] = (_from(request, part) for request, part in zip(requests[:2], earlier, strict=False))
+
+    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
+        parts, value, errors = _solve(requests, control, earlier[2] if earlier else None)
+        asked, size = control.tol, float(np.min(np.abs(value + mass_term) / unit)) / eps
+        if size < CANCELLED * asked and tol is None and max_iter is None and not cross.symmetric:
+            control.tol = max(1e-10, min(asked / 100, 1e-4 * size))
+            again = [_from(request, part, accuracy=0) for request, part in zip(requests, parts, strict=True)]
+            parts, value, errors = _solve(again, control)
+            control.tol = asked
+    value = value + mass_term
+    result = style.wrap(np.maximum(value, 0) if isinstance(geometry, Spatial) else value)
+    control.conclude(result, errors)
+    return Differentiable(result, partial(_pull, requests, parts, given, control.tol)), parts
+
+
 @loss()
 def sinkhorn_divergence(
     geometry: Any,
@@ -101,34 +154,4 @@ def sinkhorn_divergence(
     >>> print(f"{monge.sinkhorn_divergence(monge.Points([0, 1], [3, 4]), eps=0.5):.6f}")
     9.000000
     """
-    geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps), single_penalty(rho)
-    require_definite(geometry, "a Sinkhorn divergence")
-    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
-    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
-    style = merge_styles(geometry.style, source_style, target_style)
-    shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
-    given, geometry = (source, target), placed(geometry, style, math.prod(shape))
-    mass_term, unit = (
-        eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
-        np.sqrt(source_totals * target_totals),
-    )
-    if penalties[0] == math.inf:
-        source, target, mass_term, unit = source / source_totals[..., None], target / target_totals[..., None], 0, 1
-    left, right = geometry.halves()
-    cross = Request(geometry, source, target, shape, eps, penalties)
-    cross.symmetric = source.shape == target.shape and np.array_equal(source, target) and geometry.symmetric
-    requests = [cross, against_itself(left, source, eps, penalties), against_itself(right, target, eps, penalties)]
-
-    with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
-        parts, divergence, errors = _solve(requests, control)
-        asked, size = control.tol, float(np.min(np.abs(divergence + mass_term) / unit)) / eps
-        if size < CANCELLED * asked and tol is None and max_iter is None and not cross.symmetric:
-            control.tol = max(1e-10, min(asked / 100, 1e-4 * size))
-            starts = ([(solution.f, eps) for solution in part] for part in parts)
-            again = [dataclasses.replace(r, starts=s, accuracy=0) for r, s in zip(requests, starts, strict=True)]
-            parts, divergence, errors = _solve(again, control)
-            control.tol = asked
-    divergence = divergence + mass_term
-    result = style.wrap(np.maximum(divergence, 0) if isinstance(geometry, Spatial) else divergence)
-    control.conclude(result, errors)
-    return Differentiable(result, partial(_pull, requests, parts, given, control.tol))
+    return divergence(geometry, a, b, eps=eps, rho=rho, tol=tol, max_iter=max_iter, progress=progress)[0]

@@ -1,7 +1,7 @@
 """`solve`: optimal transport between two measures."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
 from monge.transport.traced import traced_transport
+from monge.transport.unbalanced import solve_unbalanced
 
 
 def _rounding(*styles: Style) -> float:
@@ -72,7 +73,12 @@ def _solve_exactly(request: Request, init: Any, narrow: bool, control: Control) 
         a, b = member_of(request.a, 1, index), member_of(request.b, 1, index)
         mass = None if request.mass is None else float(member_of(request.mass, 0, index))
         control.begin(k, 1, len(indices))
-        solutions.append(solve_exact(request.geometry.member(index), a, b, mass, start, narrow))
+        if min(request.rho) < math.inf:
+            solutions.append(
+                solve_unbalanced(request.geometry.member(index), a, b, request.rho, request.total_variation)
+            )
+        else:
+            solutions.append(solve_exact(request.geometry.member(index), a, b, mass, start, narrow))
         control.n_iter = solutions[-1].n_iter
         control.tell(solutions[-1].error, 0.0, 1.0)
     return solutions
@@ -86,6 +92,7 @@ def solve(
     *,
     eps: float = 0,
     rho: float | tuple[float, float] | None = None,
+    penalty: Literal["kl", "tv"] = "kl",
     mass: ArrayLike | None = None,
     init: Transport | tuple[ArrayLike, ArrayLike] | None = None,
     tol: float | None = None,
@@ -100,6 +107,7 @@ def solve(
         eps: the weight of the entropy, in the cost's units; `geometry.scale` is the mean cost. 0 is exact transport,
             which always runs to the optimum and takes no notice of `tol` and `max_iter`.
         rho: relax the marginals, with penalties rho KL(P1 | a) + rho KL(Pᵀ1 | b). In a pair, `inf` enforces a side.
+        penalty: "tv" takes rho times the L1 distance in place of each KL.
         mass: move exactly this much, with marginals at most a and b.
         init: an earlier result or its potentials (f, g), to start from.
         tol: the error to reach; 1e-6, or 1e-4 if the inputs are float32.
@@ -129,18 +137,20 @@ def solve(
         moved = _moved_mass(moved, np.minimum(source_totals, target_totals), _rounding(source_style, target_style))
     elif min(penalties) == math.inf and (a is not None or b is not None):
         _check_equal_totals(source_totals, target_totals, source_style, target_style)
-    if eps == 0 and min(penalties) < math.inf:
-        raise NotImplementedError(
-            "rho needs a positive eps, such as 1e-3 * geometry.scale; or use mass, which is exact"
-        )
+    if penalty not in ("kl", "tv") or (penalty == "tv" and rho is None):
+        raise ValueError(f"penalty must be 'kl' or 'tv', and goes with rho; it is {penalty!r}")
     starts = None if init is None else _starts(init, geometry, shape, eps)
     geometry = placed(geometry, style, math.prod(shape)) if eps else geometry
-    request = Request(geometry, source, target, shape, eps, penalties, moved, starts=starts)
+    request = Request(
+        geometry, source, target, shape, eps, penalties, moved, starts=starts, total_variation=penalty == "tv"
+    )
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
         if eps == 0:
             narrow = source_style.narrow or target_style.narrow
-            return Transport(_solve_exactly(request, init, narrow, control), shape, style, math.inf, request)
-        solutions = solve_entropic(request, control)
+            solutions = _solve_exactly(request, init, narrow, control)
+            control.tol, control.max_iter = math.inf if min(penalties) == math.inf else 1e-6, math.inf
+        else:
+            solutions = solve_entropic(request, control)
     result = Transport(solutions, shape, style, control.tol, request)
     control.conclude(result, [solution.error for solution in solutions])
     return result

@@ -30,7 +30,9 @@ def _by_member(result: Transport, value: Any, rule: Rule) -> Differentiable:
             raise NotImplementedError("a gradient needs the values or points to have no more batch axes than the plan")
         for index, solution in zip(batch_indices(request.batch_shape), result._solutions, strict=True):
             masses = member_of(request.a, 1, index), member_of(request.b, 1, index)
-            solved = Solved(solution, masses, request.rho, request.mass is not None, result._tol)
+            solved = Solved(
+                solution, masses, request.rho, request.mass is not None, result._tol, request.total_variation
+            )
             found = rule(solved, cotangent[index], Costs(gradients, request.geometry, index))
             for name, whole, gradient in zip("ab", (request.a, request.b), found or (), strict=False):
                 gradients.add_masses(name, whole, index, gradient)
@@ -43,6 +45,13 @@ def _value(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
     return [cotangent * mass_gradient(solved, side) for side in (ROWS, COLUMNS)]
 
 
+def _is_constant(solved: Solved) -> bool:
+    """Whether the plan stands still as the costs move."""
+    if not solved.solution.coupling.eps and min(solved.rho) < np.inf:
+        raise NotImplementedError("with rho and eps=0, only the value has a gradient")
+    return not solved.solution.coupling.eps
+
+
 def _finished(adjoint: Adjoint, costs: Costs) -> list[Array]:
     masses = adjoint.finish()
     costs.add_pairs(adjoint.solved.solution.coupling.geometry, itertools.chain(*adjoint.costs))
@@ -51,7 +60,7 @@ def _finished(adjoint: Adjoint, costs: Costs) -> list[Array]:
 
 def _cost(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
     coupling, weight = solved.solution.coupling, float(cotangent)
-    if not coupling.eps:
+    if _is_constant(solved):
         return _value(solved, cotangent, costs)
     adjoint = Adjoint(solved)
     means = [weight * given.operator.mean_cost(given.h) for given in adjoint.given]
@@ -61,7 +70,7 @@ def _cost(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
 
 def _bilinear(solved: Solved, left: Array, right: Array, costs: Costs) -> list[Array] | None:
     """For the trace of leftᵀ P right. An exact plan has a gradient of zero in the costs, and none in the masses."""
-    if not solved.solution.coupling.eps:
+    if _is_constant(solved):
         return None
     adjoint = Adjoint(solved)
     means = [np.vecdot(left, adjoint.given[ROWS].mean(right)), np.vecdot(right, adjoint.given[COLUMNS].mean(left))]
@@ -77,7 +86,7 @@ def _total(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None
 
 def _entries(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
     coupling = solved.solution.coupling
-    if not coupling.eps:
+    if _is_constant(solved):
         return None
     adjoint, logs, means = Adjoint(solved), coupling.geometry.costs_at(coupling.eps) / -coupling.eps, []
     for given, exponents, values in zip(adjoint.given, (logs, logs.T), (cotangent, cotangent.T), strict=True):
@@ -92,7 +101,7 @@ def _conditional_means(
     """The gradients in the masses and in the values. `moved` has new points in place of the rows."""
     coupling: Any = solved.solution.coupling
     cotangent, into = cotangent.reshape(-1, values.shape[1]), costs.gradients
-    if not coupling.eps:
+    if _is_constant(solved):
         if moved:
             into.arrays.setdefault("points", np.zeros(moved.x.shape))
         return None, (coupling.nearest(moved, ROWS) if moved else coupling.averaging(side)).T @ cotangent

@@ -78,3 +78,8 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into its callers, so that its vectors stay in registers."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def borrowing(function: Function) -> Function:
+    """Compile a short helper that allocates nothing. Counting references to its arrays would take most of its time."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)

@@ -92,3 +92,15 @@ def solve(factor: Factor, values: Array) -> None:
         for at in range(starts[vertex], starts[vertex + 1]):
             total += shares[at] * values[np.uint64(neighbours[at])]
         values[vertex] = total
+
+
+@kernel
+def times(left: Array, right: Array, weights: Array, values: Array) -> Array:
+    """The Laplacian of these edges, applied to the values."""
+    out = np.zeros(len(values))
+    for edge in range(len(weights)):
+        i, j = np.uint32(left[edge]), np.uint32(right[edge])
+        flow = weights[edge] * (values[i] - values[j])
+        out[i] += flow
+        out[j] -= flow
+    return out

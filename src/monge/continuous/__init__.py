@@ -1,0 +1,1 @@
+"""Transport of densities: to points, between grids, as a flow, and over time."""

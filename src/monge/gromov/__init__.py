@@ -1,0 +1,1 @@
+"""Gromov-Wasserstein: matching spaces by the costs within each."""

@@ -1,0 +1,157 @@
+"""The distortion of a plan between two spaces, plus any cost of features, and its gradient as a geometry.
+
+A plan is a sparse matrix or an entropic coupling. Its summary is affine in it, and is all that the gradient needs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from monge.core.arrays import Array, Style
+from monge.geometry import Geometry, Points
+from monge.geometry.coupling import Solution
+from monge.geometry.matrix import DenseMatrix
+from monge.geometry.protocol import COLUMNS, ROWS
+from monge.gromov.spaces import CloudSpace, Space
+
+
+def plan_times(plan: Any, values: Array, side: int = ROWS) -> Array:
+    if hasattr(plan, "marginal"):
+        return plan.marginal(side)[:, None] * plan.mean(values, side)
+    return (plan if side == ROWS else plan.T) @ values
+
+
+class Energy:
+    """alpha times the distortion, plus 1 - alpha times the features' cost. Its summary is the gradient itself."""
+
+    def __init__(self, x: Space, y: Space, features: Geometry | None, alpha: float) -> None:
+        self.x, self.y, self.features, self.alpha = x, y, features, alpha
+        self.scale = alpha * float(x.masses @ x.squares + y.masses @ y.squares)
+        self.constant = self.scale
+        self._linear: Any = 0.0 if features is None or isinstance(self, CloudEnergy) else (1 - alpha) * features.dense()
+        self._latest: tuple[Any, Array] | None = None
+
+    def take(self, bins: tuple[Array, Array], masses: tuple[Array, Array]) -> "Energy":
+        x, y = (space.take(*part) for space, *part in zip((self.x, self.y), bins, masses, strict=True))
+        return type(self)(x, y, self.features and self.features.take(*bins), self.alpha)
+
+    def _crossed(self, plan: Any) -> Array:
+        """-2 alpha (A P Bᵀ + Aᵀ P B), from the rows of P that have entries."""
+        rows = slice(None) if isinstance(plan, np.ndarray) else np.flatnonzero(np.diff(plan.indptr))
+        first, second, part = self.x.costs, self.y.costs, -2 * self.alpha * plan[rows]
+        if self.x.symmetric and self.y.symmetric:
+            return first[rows].T @ (2 * part @ second)
+        return first[rows].T @ (part @ second) + first[:, rows] @ (part @ second.T)
+
+    def evaluate(self, plan: Any) -> tuple[Array, float]:
+        """The summary and the energy. Late in a descent, few rows change from one sparse plan to the next."""
+        if hasattr(plan, "marginal"):
+            summary = self._crossed(plan := plan.dense()) + self._linear
+            return summary, self.constant + float(np.vdot(plan, summary + self._linear)) / 2
+        before, summary = self._latest or (0 * plan, self._linear)
+        self._latest = plan, (summary := summary + self._crossed(plan - before))
+        entries = plan.tocoo()
+        linear = 0.0 if self.features is None else self._linear[entries.coords]
+        return summary, self.constant + float(entries.data @ (summary[entries.coords] + linear)) / 2
+
+    def of_product(self) -> Array:
+        """The summary of the plan that pairs the bins at random."""
+        means = ((self.x.times(self.x.masses, turn), self.y.times(self.y.masses, turn)) for turn in (False, True))
+        return self._linear - 2 * self.alpha * sum(np.outer(*pair) for pair in means)
+
+    def gradient(self, summary: Array) -> tuple[Geometry, Array]:
+        """The gradient up to terms in one bin, and the rows' terms that differ from one summary to another."""
+        return DenseMatrix(summary, Style()), np.zeros(len(summary))
+
+    def distance(self, first: Array, second: Array) -> float:
+        """The root mean square of what changes in the gradient."""
+        change, a, b = first - second, self.x.masses, self.y.masses
+        change -= (change @ b)[:, None]
+        change -= a @ change
+        return float(np.sqrt(np.einsum("ij,ij,i,j", change, change, a, b)))
+
+    def with_entropy(
+        self, summary: Array, found: Array, energy: float, solution: Solution, tol: float
+    ) -> tuple[float, float, float]:
+        """The value of the plan solved for a summary, what a descent adds to it, and the doubt in that sum."""
+        value = energy + solution.value - solution.coupling.cost
+        return value, 0.0, tol * (abs(value) + solution.coupling.eps) + 1e-13 * self.scale
+
+    def true_gradient(self, plan: Any, side: int, other: int) -> Array:
+        """The whole gradient between one side's bins and one bin of the other."""
+        own, partner = (self.x, self.y) if side == ROWS else (self.y, self.x)
+        unit, found = (
+            (np.arange(len(partner.masses)) == other).astype(float),
+            2 * (own.squares + partner.squares[other]),
+        )
+        for turn in False, True:
+            found -= 2 * own.times(plan_times(plan, partner.times(unit, not turn)[:, None], side)[:, 0], turn)
+        pairs = (np.arange(len(found)), np.full(len(found), other))[:: 1 - 2 * side]
+        return self.alpha * found + (
+            0 if self.features is None else (1 - self.alpha) * self.features.pair_costs(*pairs)
+        )
+
+
+class CloudEnergy(Energy):
+    """For centred clouds the energy is a constant less 8 |xᵀ P y|² and 4 sᵀ P t, with s and t the squared norms.
+
+    So its gradient is an inner product of short vectors, which is a squared distance up to terms in one bin.
+    """
+
+    x: CloudSpace
+    y: CloudSpace
+
+    def __init__(self, x: CloudSpace, y: CloudSpace, features: Any, alpha: float) -> None:
+        super().__init__(x, y, features, alpha)
+        a, b = x.masses, y.masses
+        spreads = [np.sqrt(w @ np.square(s.norms - w @ s.norms)) or 1.0 for s, w in ((x, a), (y, b))]
+        balance = np.sqrt(spreads[1] / spreads[0])
+        self.fixed = [
+            np.sqrt(2 * alpha) * k * (s.norms - s.masses @ s.norms)[:, None]
+            for s, k in ((x, balance), (y, 1 / balance))
+        ]
+        self.constant -= 8 * alpha * (a @ x.norms) * (b @ y.norms)
+        if features is not None:
+            u, v = (np.sqrt((1 - alpha) * features._factor) * features.embedded(side) for side in (ROWS, COLUMNS))
+            self.constant += np.square(a @ u - b @ v).sum()
+            u, v = u - a @ u, v - b @ v
+            self.constant += a @ np.square(u).sum(1) + b @ np.square(v).sum(1)
+            self.fixed = [np.column_stack(pair) for pair in zip(self.fixed, (u, v), strict=True)]
+
+    def evaluate(self, plan: Any) -> tuple[Array, float]:
+        d, moved = self.y.x.shape[1], plan_times(plan, np.column_stack([self.y.x, self.fixed[COLUMNS]]))
+        summary = np.einsum("ik,il->kl", self.x.x, moved[:, :d])
+        linear = np.einsum("ik,ik", self.fixed[ROWS], moved[:, d:])
+        return summary, self.constant - 8 * self.alpha * float(np.square(summary).sum()) - 2 * float(linear)
+
+    def of_product(self) -> Array:
+        return np.zeros((self.x.x.shape[1], self.y.x.shape[1]))
+
+    def gradient(self, summary: Array) -> tuple[Geometry, Array]:
+        left, sizes, right = np.linalg.svd(8 * self.alpha * summary, full_matrices=False)
+        u = np.column_stack([self.x.x @ (left * np.sqrt(sizes)), self.fixed[ROWS]])
+        v = np.column_stack([self.y.x @ (right.T * np.sqrt(sizes)), self.fixed[COLUMNS]])
+        return Points(u, v), np.square(u).sum(1)
+
+    def distance(self, first: Array, second: Array) -> float:
+        moved = self.x.x @ (16 * self.alpha * (first - second))
+        return float(np.sqrt(abs(np.vdot(moved.T * self.x.masses @ moved, self.y.x.T * self.y.masses @ self.y.x))))
+
+    def with_entropy(
+        self, summary: Array, found: Array, energy: float, solution: Solution, tol: float
+    ) -> tuple[float, float, float]:
+        """The sum is smooth in the summary, with a gradient along the residual, and errs only to second order."""
+        lifted: Any = solution.coupling.geometry
+        norms = self.x.masses @ np.square(lifted.x).sum(1) + self.y.masses @ np.square(lifted.y).sum(1)
+        height, above = (
+            self.constant + solution.value - norms + 8 * self.alpha * np.square(summary).sum(),
+            8 * self.alpha * np.square(found - summary).sum(),
+        )
+        return height - above, above, (10 * tol**2 + 1e-13) * self.scale + tol / 5 * solution.coupling.eps
+
+
+def energy_of(x: Space, y: Space, features: Geometry | None, alpha: float) -> Energy:
+    quadratic = features is None or (isinstance(features, Points) and features.quadratic)
+    if isinstance(x, CloudSpace) and isinstance(y, CloudSpace) and quadratic:
+        return CloudEnergy(x, y, features, alpha)
+    return Energy(x, y, features, alpha)
