@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo gallery test lint bench gpu
+.PHONY: demo gallery test lint manual sweep bench gpu
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/demo.py demo.png
@@ -19,6 +19,12 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manual: $(VENV)/.has-manual
+	$(BIN)/mkdocs build --strict
+
+sweep: $(VENV)/.has-test
+	$(BIN)/python -m tests.sweep 0 10000
 
 # The two variables pin OpenBLAS to a slow kernel, which would handicap the peers.
 bench: $(VENV)/.has-bench

@@ -83,3 +83,32 @@ def test_the_pool_covers_the_range_in_order_and_passes_errors_on():
     assert all(span[0] % 8 == 0 for span in spans)
     with pytest.raises(ZeroDivisionError):
         pool.run(lambda start, stop: 1 / (stop - 1001), 1001, 1e9)
+
+
+LONG_CALLS = {
+    "exact": "monge.wasserstein(monge.Points(*random.random((2, 30 * n, 2))))",
+    "entropic": "monge.solve(monge.Points(*random.random((2, 20 * n, 9))), eps=0.03)",
+    "barycenter": "monge.barycenter(monge.Grid((n // 5,) * 2), random.random((4, n // 5, n // 5)))",
+    "pairwise": "monge.pairwise(monge.Grid((12, 12)), random.random((n // 3, 12, 12)))",
+    "semidiscrete": "monge.semidiscrete(monge.Grid((1, 1, 1)), [[[1]]], random.random((20 * n, 3)))",
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the clock of a thread")
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_is_answered_within_a_second(name):
+    """The time is the main thread's own, so a busy machine cannot fail it."""
+    script = f"""
+import os, signal, threading, time, numpy as np, monge
+signal.signal(signal.SIGINT, signal.default_int_handler)
+random, clock = np.random.default_rng(0), time.pthread_getcpuclockid(threading.get_ident())
+call, sent = lambda n: {LONG_CALLS[name]}, []
+call(400)
+threading.Timer(0.7, lambda: sent.append(time.clock_gettime(clock)) or os.kill(os.getpid(), signal.SIGINT)).start()
+try:
+    call(6000)
+except KeyboardInterrupt:
+    print(time.clock_gettime(clock) - sent[0], flush=True)
+    os._exit(0)
+"""
+    assert float(run(script).stdout) < 1

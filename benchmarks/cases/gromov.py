@@ -1,7 +1,7 @@
 """Gromov-Wasserstein, unbalanced transport and a particle flow. Each error is recomputed from the dense plan or points.
 
-For Gromov-Wasserstein it is the objective, infinite if the marginals miss by over 1e-3. A peer that ends at a worse
-one counts with the time that it took.
+For Gromov-Wasserstein it is the objective, infinite if the marginals miss by over 1e-3. Every plan is first rescaled to
+meet them, since missing them lowers the objective. A peer that ends at a worse one counts with the time that it took.
 """
 
 from functools import partial
@@ -68,6 +68,10 @@ def objective(given, _, plan):
     first, second, a, b = cdist(x, x, "sqeuclidean"), cdist(y, y, "sqeuclidean"), plan.sum(1), plan.sum(0)
     if not np.abs(a - 1 / len(a)).sum() + np.abs(b - 1 / len(b)).sum() < 1e-3:
         return np.inf
+    a, b, right = np.full(len(a), 1 / len(a)), np.full(len(b), 1 / len(b)), np.ones(len(b))
+    for _ in range(200 if eps else 1):
+        right = b / ((left := a / (plan @ right)) @ plan)
+    plan = left[:, None] * plan * right
     return (
         a @ first**2 @ a
         + b @ second**2 @ b
