@@ -9,6 +9,7 @@ import numpy as np
 
 from monge.continuous.diagram import Domain, Laguerre
 from monge.continuous.grids import check_grid, read_densities
+from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style
 from monge.core.iteration import Control, ProgressOption
 from monge.geometry import Grid, Points
@@ -99,17 +100,20 @@ def semidiscrete(
     (targets, b, target_style), domain = read_targets(points, masses), Domain(grid, a)
     if targets.x.shape[1] != domain.dimension:
         raise ValueError(f"points has {targets.x.shape[1]} coordinates, but the grid has {domain.dimension} axes")
+    # Specks of mass would hold back every Newton step, so those that fit within the tolerance get no cell.
+    lightest, empty = np.argsort(b), np.zeros(len(b), bool)
+    empty[lightest] = np.cumsum(b[lightest]) <= min(checks.number("tol", tol, zero=True), 1e-6) / 4
+    y, held, left_out = (targets.x - domain.centre) / domain.unit, np.flatnonzero(~empty), float(b[empty].sum())
     # The cells are the same for any shift and zoom of the points, so those are laid over the density.
-    y, held = (targets.x - domain.centre) / domain.unit, np.flatnonzero(b)
     middle = b @ y
     zoom = np.sqrt(b @ np.square(y - middle).sum(1) / (domain.square - domain.mean @ domain.mean)) or 1.0
     z = (y - middle) / zoom + domain.mean
     _, firsts, groups = np.unique(np.rint(z[held] / COINCIDENT), return_index=True, return_inverse=True, axis=0)
     cells = Laguerre(domain, z[held][firsts])
     owners = np.argsort(cells.order)[groups]
-    wanted = np.bincount(owners, b[held])
+    wanted = np.bincount(owners, b[held]) / (1 - left_out)
     with Control(tol, max_iter, progress) as control:
-        diagram, error = cells.balance(wanted, cells.first_diagram(wanted), control, control.tol)
+        diagram, error = cells.balance(wanted, cells.first_diagram(wanted), control, control.tol - 2 * left_out)
 
     def outlines() -> list[Array]:
         found, listed = cells.outlines(diagram.weights), [np.empty((0, domain.dimension))] * len(b)
@@ -120,15 +124,16 @@ def semidiscrete(
         return listed
 
     cell_masses, centroids, weights = np.zeros(len(b)), y.copy(), np.empty(len(b))
-    cell_masses[held], weights[held] = (diagram.sums[:, 0] / wanted)[owners] * b[held], diagram.weights[owners]
+    cell_masses[held] = (diagram.sums[:, 0] / wanted)[owners] * b[held] / (1 - left_out)
+    weights[held], error = diagram.weights[owners], error + 2 * left_out
     centroids[held] = cells.centroids(diagram)[owners]
     if len(held) < len(b):  # the highest weight at which a cell stays empty, which shows at the others' vertices
         corners = Points(np.concatenate(cells.outlines(diagram.weights)), cells.points)
         heights = corners.cheapest(ROWS, diagram.weights, 1)[0]
-        weights[b == 0] = Points(corners.x, z[b == 0]).cheapest(COLUMNS, heights, 1)[0] - 1e-14
+        weights[empty] = Points(corners.x, z[empty]).cheapest(COLUMNS, heights, 1)[0] - 1e-14
     potential = np.square(y).sum(1) - zoom * (np.square(z).sum(1) - weights)
     # The dual value errs only to second order. It is that of z, with the inner products scaled back.
-    scaled = cells.cost(diagram) + diagram.weights @ (wanted - diagram.sums[:, 0])
+    scaled = cells.cost(diagram) + weights @ (b - cell_masses)
     inner = (domain.square + b @ np.square(z).sum(1) - scaled) / 2 - domain.mean @ domain.mean
     value = (
         np.square(middle - domain.mean).sum()
@@ -140,7 +145,7 @@ def semidiscrete(
     potential, style = domain.unit**2 * (potential - b @ potential), style.merge(target_style)
     centroids, logs = (
         targets.from_positions(domain.centre + domain.unit * centroids),
-        np.where(b > 0, potential, -np.inf),
+        np.where(empty, -np.inf, potential),
     )
     fields = style.wrap_each(
         value=domain.unit**2 * value, potential=potential, cell_masses=cell_masses, centroids=centroids

@@ -13,7 +13,7 @@ from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 
 class _Bordered(Priced):
-    """Bin 0 of each side takes unmatched mass from the other side's bins at their `prices`, and from its twin freely."""
+    """Bin 0 of each side takes unmatched mass from the other side at its `prices`, and from its twin freely."""
 
     may_forbid = True
 

@@ -75,7 +75,7 @@ def _within_voxel(density: Density, p: Array, first: int, last: int, sums: Array
 
 @borrowing
 def across_face(density: Density, p: Array, count: int, stack: Array, sums: Array) -> tuple[float, float]:
-    """The same for the face `p[:count]` of a polyhedron. The rest of `p` holds its pieces, as voxels' walls halve it."""
+    """The same for the face `p[:count]` of a polyhedron. The rest of `p` holds its pieces, as walls halve it."""
     half, spacing, total, area, depth = density.half, density.spacing, 0.0, 0.0, 1
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, count, 0
     while depth:
