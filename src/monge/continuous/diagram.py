@@ -23,8 +23,8 @@ from monge.kernels.cpu.ordering import kd_order
 # The most points on each side of the entropic problem that gives the first weights, and its eps in variances
 # for each point.
 START_POINTS, BLUR = 1000, 12
-# Steps without progress after which it gives up, and the shortest step that it tries.
-PATIENCE, SHORTEST = 200, 1e-9
+# Steps without progress after which it gives up, the step that makes it careful, and the shortest that it tries.
+PATIENCE, SHORT, SHORTEST = 200, 0.02, 1e-9
 # The first share of uniform density, for each unit of mass that starts in a gap, and the factor by which it falls.
 SHARE, DROP = 20, 8
 # A step may leave a cell this share of its mass.
@@ -99,15 +99,21 @@ class Laguerre:
         Points(x, self.points).gibbs(eps, 1e-13).columns.softmin(f[None] / eps, np.log(a)[None], minima)
         return eps * minima[0]
 
+    def _on_a_line(self, masses: Array) -> Array:
+        """The exact weights: the cells meet at the density's quantiles."""
+        domain, order = self.domain, np.argsort(self.y[:, 0])
+        walls, y = np.linspace(-domain.half[0], domain.half[0], domain.masses.size + 1), self.y[order, 0]
+        meetings = np.interp(np.cumsum(masses[order])[:-1], np.append(0, np.cumsum(domain.masses)), walls)
+        return np.append(0, np.cumsum(np.diff(y) * (y[:-1] + y[1:] - 2 * meetings)))[np.argsort(order)]
+
     def first_diagram(self, masses: Array) -> Diagram:
         """From an entropic potential, if that starves no cell.
 
         Its blur pulls the cells away from the edges. Most of that is undone by the points' potential to themselves.
         """
-        domain, runs = (
-            self.domain,
-            np.arange(0, len(masses), 2 ** max(0, math.ceil(math.log2(len(masses) / START_POINTS)))),
-        )
+        if (domain := self.domain).dimension == 1:
+            return self.diagram(self._on_a_line(masses))
+        runs = np.arange(0, len(masses), 2 ** max(0, math.ceil(math.log2(len(masses) / START_POINTS))))
         (x, a), b = quadrature(domain.grid, domain.masses, START_POINTS), np.add.reduceat(masses, runs)
         merged = np.add.reduceat(self.points * masses[:, None], runs) / b[:, None]
         eps = (
@@ -155,6 +161,19 @@ class Laguerre:
         hessian = partial(laplacian.times, left, right, rates)
         return conjugate_gradients(hessian, precondition, target - target.mean(), 200, tolerance=tolerance)
 
+    def _past_a_jump(self, start: Diagram, share: float, masses: Array, way: Array, floor: Array) -> Diagram | None:
+        """Halved steps can close in on a jump of the density for ever. This bisects to where the dual levels off."""
+        slope, short, long = (masses - self._mixed(start, share)) @ way, 0.0, 1.0
+        for _ in range(50):
+            found = self._mixed(trial := self.diagram(start.weights + (step := (short + long) / 2) * way), share)
+            if (found < floor).any() or (left := (masses - found) @ way / slope) < 0:
+                long = step
+            elif left > 0.7:
+                short = step
+            else:
+                return trial
+        return None
+
     def balance(self, masses: Array, diagram: Diagram, control: Control, tol: float) -> tuple[Diagram, float]:
         """The diagram whose cells have these masses, and its error.
 
@@ -189,10 +208,14 @@ class Laguerre:
             tolerance = min(0.1, max(error / 3, tol / error / 30))
             # A cell's mass grows as a power of its width, so its root is nearer to linear in the weights.
             wanted = 2 * (np.sqrt(masses * current) - current)
-            direction = self._direction(
-                diagram, share, wanted - current * (wanted.sum() / current.sum()), tolerance, error > 0.1 or share > 0
-            )
+            wanted -= current * (wanted.sum() / current.sum())
+            if step < SHORT:  # a rough direction can go on squeezing a light cell; the exact one cannot
+                wanted, tolerance = masses - current, 1e-10
+            direction = self._direction(diagram, share, wanted, tolerance, error > 0.1 or share > 0)
             floor, step = FLOOR * np.minimum(current, masses), min(1.0, 2 * step)
+            if step < SHORT**2 and (beyond := self._past_a_jump(diagram, share, masses, direction, floor)):
+                diagram, step = beyond, SHORT / 2
+                continue
             while step >= SHORTEST:
                 trial = self.diagram(diagram.weights + step * direction)
                 found = self._mixed(trial, share)

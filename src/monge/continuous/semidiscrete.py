@@ -88,7 +88,8 @@ def semidiscrete(
     """Exact transport from a density to points, for the squared distance, in up to three dimensions.
 
     The density is constant on each cell of the grid, and may have empty regions. The points may lie anywhere, and
-    their `masses` are equal by default. Both are scaled to total 1. Points that coincide share a cell.
+    their `masses` are equal by default. Both are scaled to total 1. Points that coincide share a cell. The
+    lightest get none, as far as their masses add up to under a quarter of `tol` and of 1e-6.
 
     >>> import monge
     >>> result = semidiscrete(monge.Grid((1, 1), origin=0.5), [[1]], [[0, 0.5], [1, 0.5]], [1, 3])

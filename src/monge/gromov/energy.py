@@ -104,12 +104,11 @@ class CloudEnergy(Energy):
     def __init__(self, x: CloudSpace, y: CloudSpace, features: Any, alpha: float) -> None:
         super().__init__(x, y, features, alpha)
         a, b = x.masses, y.masses
-        spreads = [np.sqrt(w @ np.square(s.norms - w @ s.norms)) or 1.0 for s, w in ((x, a), (y, b))]
-        balance = np.sqrt(spreads[1] / spreads[0])
-        self.fixed = [
-            np.sqrt(2 * alpha) * k * (s.norms - s.masses @ s.norms)[:, None]
-            for s, k in ((x, balance), (y, 1 / balance))
-        ]
+        # Only the product of the two sides' norms counts, so both get the same size, which is zero if either's is.
+        norms = x.norms - a @ x.norms, y.norms - b @ y.norms
+        spreads = np.sqrt([a @ norms[ROWS] ** 2, b @ norms[COLUMNS] ** 2])
+        size = np.sqrt(2 * alpha * spreads.prod())
+        self.fixed = [size / (spread or 1) * own[:, None] for own, spread in zip(norms, spreads, strict=True)]
         self.constant -= 8 * alpha * (a @ x.norms) * (b @ y.norms)
         if features is not None:
             u, v = (np.sqrt((1 - alpha) * features._factor) * features.embedded(side) for side in (ROWS, COLUMNS))
