@@ -37,7 +37,7 @@ def test_weights_on_points_are_the_masses_of_their_cells(random):
         assert (result.parameters, result.value) == (approx([0.5, 0.25, 0.25], abs=1e-4), approx(1.18 / 4, rel=1e-4))
 
 
-@pytest.mark.parametrize("weights", [[0.2, 0.5, 0.3], [0.6, 0, 0.4]])
+@pytest.mark.parametrize("weights", [[0.2, 0.5, 0.3], [0.6, 0, 0.4], [0.5, 0, 0.5], [1, 0, 0]])
 def test_barycentric_coordinates(weights):
     atoms = [bump(12, 2), bump(30, 6), bump(45, 3)]
     target = monge.barycenter(LINE, atoms, weights).masses

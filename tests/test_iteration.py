@@ -43,7 +43,7 @@ def test_an_early_stop_of_a_divergence_is_announced():
 
 
 def test_a_tolerance_under_rounding_raises_with_the_best_result():
-    with pytest.raises(monge.ConvergenceError, match="Raise eps or tol") as caught:
+    with pytest.raises(monge.ConvergenceError, match="stopped falling") as caught:
         monge.solve(monge.Points(X[:20], Y[:15] + 1e4), eps=1e-4, tol=1e-12)
     assert not caught.value.result.converged
     assert caught.value.result.cost == pytest.approx(2e8, rel=1e-3)

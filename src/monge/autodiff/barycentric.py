@@ -61,19 +61,21 @@ class Linearised:
 
         problem, weights = self.problem, self.problem.weights
         cotangent = cotangent - self.masses @ cotangent
+        # Far tails have not converged as ratios, so their multipliers would grow until rounding swamps the rest.
+        free = self.masses > 1e-3 * self.tol / problem.n
 
         def multipliers(unknowns: Array, offset: Array | float) -> tuple[Array, Array]:
-            spread, own = problem.split(unknowns)
+            spread, own = (part * free for part in problem.split(unknowns))
             return spread - weights @ spread + own + offset, own
 
         def equations(unknowns: Array, offset: Array | float = 0.0) -> Array:
             p, own = multipliers(unknowns, offset)
             forces, damped = self._hessians(p), self.tol / 10 * problem.split(unknowns)[0]
-            found = forces - weights @ forces + damped
+            found = (forces - weights @ forces + damped) * free
             if problem.own is None:
                 return found.ravel()
             back = (1 + self.tol / 10) * own + batch_means(problem.own, self.log_d, 0 * own, self.own_minima, own)
-            return np.append(found, weights @ forces - back)
+            return np.append(found, (weights @ forces - back) * free)
 
         metric = np.outer(np.append(weights, [1.0] * problem.debias), self.masses).ravel()
         method, rtol = (minres, self.tol / 100) if problem.debias else (cg, self.tol / 10)
