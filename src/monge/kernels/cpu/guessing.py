@@ -97,10 +97,13 @@ def _transform(table: Array, rows: Array, a: Array, b: Array, f: Array, g: Array
 
 
 @helper
-def guess(table: Array, rows: Array, a: Array, b: Array, ceiling: float, f: Array, g: Array) -> tuple[float, float]:
+def guess(
+    table: Array, rows: Array, a: Array, b: Array, ceiling: float, f: Array, g: Array, kernel: Array
+) -> tuple[float, float]:
     """Write feasible potentials for masses of total 1. Return their bound, and the eps that they come from.
 
     It stops as soon as the bound passes `ceiling`.
+    `kernel` is scratch space for those rows, in float32.
     """
     n, m, spread = len(a), len(b), 0.0
     g[:] = 0
@@ -113,7 +116,7 @@ def guess(table: Array, rows: Array, a: Array, b: Array, ceiling: float, f: Arra
     eps = spread / (m * ((n + 3) // 4)) / 4
     if not 1e-300 < eps < 1e300:
         return bound, 0.0
-    kernel, masses = np.empty((n, len(g)), np.float32), np.zeros(n + len(g), np.float32)
+    masses = np.zeros(n + len(g), np.float32)
     for k in range(n + m):
         masses[k] = max(a[k] if k < n else b[k - n], FLOOR)
     _first_kernel(table, rows, f, g, eps, kernel)

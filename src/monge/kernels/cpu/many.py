@@ -54,10 +54,11 @@ def _price(table: Array, rows: Array, f: Array, g: Array, below: float, arcs: tu
 
 
 @helper
-def _finish(table: Array, rows: Array, a: Array, b: Array, f: Array, g: Array, eps: float) -> float:
+def _finish(
+    table: Array, rows: Array, a: Array, b: Array, f: Array, g: Array, eps: float, arcs: tuple[Array, ...]
+) -> float:
     """The optimal cost, from guessed potentials. NaN if bans or a vast range of costs leave it unproven."""
     n, m = len(a), len(b)
-    arcs = np.empty(2 * n * m, np.int32), np.empty(2 * n * m, np.int32), np.empty(2 * n * m)
     (tails, heads, costs), supply, start = arcs, np.empty(n + m, np.int64), np.empty(n + m)
     _units(a, 1, supply[:n])
     _units(b, -1, supply[n:])
@@ -103,13 +104,19 @@ def solve_each(table: Array, b: Array, others: Measures, chosen: Array, ceiling:
     A cost above `ceiling` may be only a lower bound. NaN leaves a problem to the general solver.
     """
     values, potentials = np.empty(len(chosen)), np.zeros((len(chosen), table.shape[1]))
+    # Allocated once: Dask's workers hand freed memory straight back to the system, which slows each reuse.
+    longest = 0
+    for one in chosen:
+        longest = max(longest, min(others.starts[one + 1] - others.starts[one], MOST_PAIRS // len(b)))
+    room, scratch = 2 * longest * len(b), np.empty((longest, table.shape[1]), np.float32)
+    arcs = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
     for k in range(len(chosen)):
         first, last = others.starts[chosen[k]], others.starts[chosen[k] + 1]
         rows, a, f, g = others.bins[first:last], others.masses[first:last], np.empty(last - first), potentials[k]
         values[k] = np.nan
         if len(a) * len(b) <= MOST_PAIRS:
-            bound, eps = guess(table, rows, a, b, ceiling, f, g)
-            values[k] = bound if ceiling < bound < np.inf else _finish(table, rows, a, b, f, g, eps)
+            bound, eps = guess(table, rows, a, b, ceiling, f, g, scratch[: len(a)])
+            values[k] = bound if ceiling < bound < np.inf else _finish(table, rows, a, b, f, g, eps, arcs)
         if np.isnan(values[k]):
             g[:] = 0
     return values, potentials
