@@ -91,7 +91,7 @@ def barycenter(debias):
         f"{seconds:.3g} s", f"{error:.1e}", f"+{memory / 1e6:.0f} MB",
         f"in process, {alone:.3g} s",
         f"{traffic[1] / 1e3:.0f} kB an iteration; {traffic[0] / 1e3:.0f} kB for 20 inputs",
-        "the same result; no growth", met=error < 1e-3 and traffic[1] < 1.05 * traffic[0],
+        "the same result; no growth", met=error == 0 and traffic[1] < 1.05 * traffic[0],
     )  # fmt: skip
 
 

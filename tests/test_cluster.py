@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from pytest import approx
+from scipy.ndimage import zoom
 
 import monge
 from monge.parallel import lockstep
@@ -64,6 +65,13 @@ def test_a_sharded_barycenter_is_the_in_process_one(client, options):
     assert np.abs(found.masses - expected.masses).sum() < 1e-3 * expected.masses.sum()
     assert (found.value, found.total) == approx((expected.value, expected.total), rel=1e-5)
     assert found.n_iter < 1.3 * expected.n_iter
+
+
+@pytest.mark.parametrize("side", [26, 90])
+def test_sharding_changes_no_bit_of_a_barycenter_of_images(client, side):
+    grid, images = monge.Grid((side, side)), zoom(blobs(5) > 0.3, (1, side / 26, side / 26), float, order=1)
+    expected, found = (monge.barycenter(grid, images, client=c) for c in (None, client))
+    assert np.array_equal(found.masses, expected.masses)
 
 
 def test_a_barycenter_survives_a_dead_worker(client):

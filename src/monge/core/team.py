@@ -8,7 +8,7 @@ import numpy as np
 class Team:
     """A team of one. All members must make the same calls in the same order, so they branch only on the results."""
 
-    size = 1
+    size, rank = 1, 0
     rows = 0  # of all the members together; 0 for a team of one
 
     def combine(self, values: Any, how: np.ufunc = np.add) -> Any:

@@ -1,11 +1,14 @@
 """Anderson acceleration: the next state mixes the latest updates so that their residuals cancel."""
 
+import math
+
 import numpy as np
 
 from monge.core import pool
 from monge.core.arrays import Array
 from monge.entropic.problem import Problem, Sweep
 from monge.kernels.cpu import mixing
+from monge.kernels.cpu.sums import in_two_parts
 from monge.kernels.reference.mixing import Mixer
 
 USUAL_SLOTS, FEWEST_SLOTS = 11, 4
@@ -34,7 +37,9 @@ class Anderson:
         self.gram, self.lowest = np.empty((batch, self.slots, self.slots)), np.empty(batch)
         self.depths, self.newest = np.zeros(batch, np.int64), 0
         self.previous: Array | None = None
-        self.time = batch * size * (3 + 0.5 * self.slots)
+        self.time, self.potentials = batch * size * (3 + 0.5 * self.slots), problem.potentials
+        # A problem that creeps magnifies rounding, so it takes the same steps with a team as without.
+        self.sliced = batch == 1 and (self.time > 2 * pool.WORTH_SHARING or self.team.size > 1 or problem.creeps)
 
     def forget(self) -> None:
         self.depths[:], self.previous = 0, None
@@ -42,7 +47,7 @@ class Anderson:
     def step(self, state: Array, sweep: Sweep) -> Array:
         previous = sweep.update if self.previous is None else self.previous
         self.previous, self.newest = sweep.update, self.newest + 1
-        if len(state) == 1 and (self.time > 2 * pool.WORTH_SHARING or self.team.size > 1):
+        if self.sliced:
             return self._step_in_slices(sweep, previous)
         out = np.empty(state.shape)
         history = self.residuals, self.moves, self.gram, self.lowest, self.depths, self.newest
@@ -55,11 +60,21 @@ class Anderson:
             return previous
         update, moves = sweep.update[0], self.moves[0]
         out = np.empty(previous.shape) if previous is sweep.update else previous  # free once it is recorded
-        args = sweep.residual[0], update, previous[0], self.residuals[0], moves, self.newest, depth
-        products = self.team.combine(np.sum(pool.run(mixing.record, len(update), self.time, *args), 0))
-        multiples = mixing.coefficients(self.gram[0], products, self.newest)
+        width = self.potentials(previous).shape[1]
+        products = np.empty((len(update) // width * math.ceil(width / mixing.BLOCK), depth))
+        args = sweep.residual[0], update, previous[0], self.residuals[0], moves, self.newest, width, products
+        pool.run(mixing.record, len(products), self.time, *args)
+        multiples = mixing.coefficients(self.gram[0], self._total(products), self.newest)
         pool.run(mixing.extrapolate, len(update), self.time, update, moves, multiples, self.newest, out[0])
         return out
+
+    def _total(self, products: Array) -> Array:
+        """The sum over all blocks, which is the same however they are shared out."""
+        scale = math.ldexp(1, -math.frexp(self.team.combine(np.abs(products).max(), np.maximum))[1])
+        return (
+            self.team.combine(in_two_parts(np.full(len(products), scale), products, 0, products.shape[1])).sum(0)
+            / scale
+        )
 
 
 class DeviceAnderson:

@@ -43,7 +43,8 @@ class Rung:
         xp = devices.namespace(masses)
         batch, step = self.problem.batch, imbalance / (xp.maximum(masses, self.masses) + 1e-300)
         squares = self.problem.team.mean(xp.vecdot(step, imbalance).reshape(batch, -1)) / masses.sum(1)
-        sizes = xp.sqrt(squares)[:, None] / STEP + 1e-300
+        # Rounded, so that the steps do not depend on the order of that sum.
+        sizes = xp.exp(xp.round(32 * xp.log(squares + 1e-300)) / 64)[:, None] / STEP
         step, total = (step / sizes).clip(-LONGEST_STEP, LONGEST_STEP), xp.zeros_like(step)
         for _ in range(SWEEPS if self.below else COARSEST_SWEEPS):
             step = self._response(step)

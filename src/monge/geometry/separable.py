@@ -46,8 +46,11 @@ class Separable:
         source, addend, out = source.reshape(-1), addend.reshape(-1), out.reshape(-1)
         for axis in axes:
             n, stride = self.shape[axis], math.prod(self.shape[axis + 1 :])
-            args = source, addend, n, stride, self.axes[axis], sign if axis == axes[-1] else 1.0, out
-            pool.run(separable.convolve, len(out) // n, 8 * len(out), *args, multiple=separable.LANES)
+            # The lines of a group share their rounding, so measures are kept apart unless that leaves many lanes idle.
+            lines, own = len(out) // n, math.prod(self.shape) // n
+            run = own if own >= 2 * separable.LANES else lines
+            args = source, addend, n, stride, run, self.axes[axis], sign if axis == axes[-1] else 1.0, out
+            pool.run(separable.convolve, lines // run * math.ceil(run / separable.LANES), 8 * len(out), *args)
             source, addend = out, _NO_ADDEND
 
     def softmin(self, potential: Array, log_mass: Array, out: Array) -> None:

@@ -9,6 +9,7 @@ from monge.core.arrays import Array
 from monge.core.devices import on_host
 from monge.core.team import ALONE, Team
 from monge.kernels.cpu import marginals as fused
+from monge.kernels.cpu.sums import in_two_parts
 from monge.kernels.reference import marginals as plain
 
 
@@ -42,9 +43,11 @@ def agree(
     if team.size > 1 and slack:
         means = team.combine(np.logaddexp.reduce(np.log(weights)[:, None] - slack * minima), np.logaddexp) / -slack
     elif team.size > 1:
-        means = team.combine(np.einsum("s,si", weights, minima))
-    args = state, update, weights, slack, means, log_barycenter, residual
+        means = team.combine(np.hstack(pool.run(in_two_parts, minima.shape[1], minima.size, weights, minima))).sum(0)
+    # The debiasing vector counts as much as all the inputs. Every member of a team has it, and the first counts it.
+    emphasis = math.sqrt(team.rows or len(weights)) * (team.rank == 0)
+    args = state, update, weights, slack, means, emphasis, log_barycenter, residual
     total, error = map(
-        math.fsum, zip(*pool.run(fused.agree, state.shape[1], 5 * state.size, *args, multiple=8), strict=True)
+        math.fsum, zip(*pool.run(fused.agree, state.shape[1], 5 * state.size, *args, multiple=64), strict=True)
     )
     return residual, total, team.combine(np.array([error / total if total > 0 else math.inf]))

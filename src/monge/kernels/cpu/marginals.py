@@ -4,6 +4,7 @@ import numpy as np
 
 from monge.kernels.cpu.compiler import inlined, kernel
 from monge.kernels.cpu.elementary import exp, log
+from monge.kernels.cpu.sums import in_two_parts
 from monge.kernels.cpu.tiles import Array
 
 BLOCK = 512
@@ -94,6 +95,7 @@ def agree(
     weights: Array,
     slack: float,
     given: Array,
+    emphasis: float,
     log_barycenter: Array,
     residual: Array,
     start: int,
@@ -101,24 +103,28 @@ def agree(
 ) -> tuple[float, float]:
     """The barycenter's rule: turn the soft minima in `update` into potentials whose plans agree on the barycenter.
 
-    With one more row than weights, that row is the log of the debiasing vector. `slack` is eps / (eps + rho).
-    If these are only some of the inputs, `given` holds the mean of all their minima.
+    With one more row than weights, that row is the log of the debiasing vector, whose residual has that `emphasis`.
+    `slack` is eps / (eps + rho). If these are only some of the inputs, `given` holds the mean of all their minima.
     Return the barycenter's total and the violation.
     """
     inputs, damping, share = len(weights), 1 - slack, weights.sum()
-    root = np.sqrt(inputs)  # the debiasing vector counts as much as all the inputs
     means, sums, total, error = np.empty(BLOCK), np.empty(BLOCK), 0.0, 0.0
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
         size, log_mass = last - first, log_barycenter[first:last]
-        means[:], sums[:] = 0 if slack == 0 else np.inf, 0
-        for i in range(size if len(given) else 0):
-            means[i] = given[first + i]
-        for s in range(0 if len(given) else inputs):
-            minima, weight = update[s, first:last], weights[s]
+        if len(given):
             for i in range(size):
-                means[i] = means[i] + weight * minima[i] if slack == 0 else min(means[i], minima[i])
-        if slack > 0 and not len(given):
+                means[i] = given[first + i]
+        elif slack == 0:
+            parts = in_two_parts(weights, update, first, last)
+            for i in range(size):
+                means[i] = parts[0, i] + parts[1, i]
+        else:
+            means[:], sums[:] = np.inf, 0
+            for s in range(inputs):
+                minima = update[s, first:last]
+                for i in range(size):
+                    means[i] = min(means[i], minima[i])
             for s in range(inputs):
                 minima, weight = update[s, first:last], weights[s]
                 for i in range(size):
@@ -134,7 +140,7 @@ def agree(
                 step = new[i] - means[i] if abs(new[i] - means[i]) < np.inf else 0.0
                 new[i] = old[i] + 0.5 * step
                 _, violation, step = _discrepancy(log_mass[i], old[i], new[i], 2.0)
-                out[i], error = root * step, error + share * violation
+                out[i], error = emphasis * step, error + share * violation
         for i in range(size):
             total += exp(log_mass[i])
         for s in range(inputs):

@@ -25,27 +25,30 @@ def record(
     residuals: Array,
     moves: Array,
     newest: int,
-    depth: int,
+    width: int,
+    products: Array,
     start: int,
     stop: int,
-) -> Array:
-    """Store an iterate, and return the products of its residual with those of the `depth` latest, itself first."""
-    slots, products = len(residuals), np.empty(depth)
-    products[:] = 0
-    for first in range(start, stop, BLOCK):
-        last = min(first + BLOCK, stop)
+) -> None:
+    """Store some blocks of an iterate, whose rows have this `width`. No block spans two rows.
+
+    Each block gets the `products` of its residual with those of the latest iterates, itself first.
+    """
+    slots, each = len(residuals), (width + BLOCK - 1) // BLOCK
+    for block in range(start, stop):
+        first = block // each * width + block % each * BLOCK
+        last = min(first + BLOCK, (block // each + 1) * width)
         fresh, new, old = residual[first:last], update[first:last], previous[first:last]
         kept, move = residuals[newest % slots, first:last], moves[newest % len(moves), first:last]
         for i in range(last - first):
             kept[i] = fresh[i]
         for i in range(last - first):
             move[i] = new[i] - old[i]
-        for age in range(depth):
+        for age in range(products.shape[1]):
             other, total = residuals[(newest - age) % slots, first:last], 0.0
             for i in range(last - first):
                 total += np.float64(fresh[i]) * np.float64(other[i])
-            products[age] += total
-    return products
+            products[block, age] = total
 
 
 @kernel
@@ -130,7 +133,12 @@ def mix(
     for k in range(start, stop):
         depth = judge(errors[k], tol, lowest, depths, k, gram.shape[1])
         if depth > 0:
-            products = record(residual[k], update[k], previous[k], residuals[k], moves[k], newest, depth, zero, size)
+            each = np.empty(((size + BLOCK - 1) // BLOCK, depth))
+            record(residual[k], update[k], previous[k], residuals[k], moves[k], newest, size, each, zero, len(each))
+            products = each[0]
+            for block in range(1, len(each)):
+                for age in range(depth):
+                    products[age] += each[block, age]
             extrapolate(update[k], moves[k], coefficients(gram[k], products, newest), newest, out[k], zero, size)
         else:
             for i in range(size):

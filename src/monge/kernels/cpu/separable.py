@@ -186,21 +186,31 @@ def _scatter(panel: Array, n: int, sign: float, starts: Array, stride: int, out:
 
 @kernel
 def convolve(
-    source: Array, addend: Array, n: int, stride: int, axis: Axis, sign: float, out: Array, start: int, stop: int
+    source: Array,
+    addend: Array,
+    n: int,
+    stride: int,
+    run: int,
+    axis: Axis,
+    sign: float,
+    out: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    """sign * log sum_j exp(h_j - rate * abs(i - j) ** power), along the given lines of n cells `stride` apart.
+    """sign * log sum_j exp(h_j - rate * abs(i - j) ** power), along lines of n cells `stride` apart.
 
     The arrays are flat. h is `source + addend`, either of which repeats if it is shorter than `out`; `addend` may
-    be empty, and `out` may be `source`.
+    be empty, and `out` may be `source`. `start` and `stop` count groups of lines, which begin anew after each `run`.
     """
     span, tile = axis.table.shape
     h, rough, result = np.empty((n, LANES)), np.empty((n, LANES), np.float32), np.empty((n + GROUP, LANES))
     lows, highs = np.empty((n + tile - 1) // tile + 1, np.int64), np.empty((n + tile - 1) // tile + 1, np.int64)
     weights, sums = np.empty((span, LANES), axis.table.dtype), np.empty((GROUP, LANES), axis.table.dtype)
     starts, wrapped = np.empty(LANES, np.int64), np.empty(LANES, np.int64)
-    for first in range(start, stop, LANES):
+    groups = (run + LANES - 1) // LANES
+    for group in range(start, stop):
         for lane in range(LANES):
-            line = min(first + lane, stop - 1)
+            line = group // groups * run + min(group % groups * LANES + lane, run - 1)
             starts[lane] = line // stride * n * stride + line % stride
             wrapped[lane] = starts[lane] % len(source)
         _gather(source, wrapped, stride, False, h)
