@@ -1,6 +1,7 @@
 """Living in other people's processes: imports, threads, forks and the compilation cache."""
 
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,24 @@ def test_the_pool_covers_the_range_in_order_and_passes_errors_on():
     assert all(span[0] % 8 == 0 for span in spans)
     with pytest.raises(ZeroDivisionError):
         pool.run(lambda start, stop: 1 / (stop - 1001), 1001, 1e9)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_ctrl_c_inside_a_kernel_that_returns_several_arrays():
+    script = """
+import signal, numpy as np
+from monge.kernels.cpu.pricing import listed
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+given = np.zeros((10**6, 4), np.int32), np.zeros((10**6, 4))
+listed(*given)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.002)
+    while True:
+        listed(*given)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert run(script).stdout == "interrupted\n"
 
 
 LONG_CALLS = {

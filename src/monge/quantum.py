@@ -11,6 +11,8 @@ from monge.core.iteration import Control, ProgressOption
 from monge.core.memory import require_memory
 from monge.entropic.conjugate import conjugate_gradients
 
+__all__ = ["OperatorScaling", "QuantumTransport", "scale_operator", "solve"]
+
 # An eigenvalue under this share of the trace is zero.
 EMPTY = 1e-14
 COOLING, LOOSE, PATIENCE = 4.0, 1e-2, 300

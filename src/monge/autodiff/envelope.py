@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monge.autodiff.gradients import Costs, Sides
+from monge.autodiff.gradients import CostGradients, Sides
 from monge.core.arrays import Array
 from monge.entropic.coupling import soft_minimum
 from monge.entropic.problem import log_of
@@ -69,7 +69,7 @@ def weighted_entries(coupling: Coupling, least: Array, weight: float) -> Iterato
     return ((rows, columns, weight * masses) for rows, columns, masses in coupling.entries(least))
 
 
-def add_cost_gradient(costs: Costs, solved: Solved, weight: float, sides: Sides = (ROWS, COLUMNS)) -> None:
+def add_cost_gradient(costs: CostGradients, solved: Solved, weight: float, sides: Sides = (ROWS, COLUMNS)) -> None:
     """The gradient in the costs is the plan."""
     coupling = solved.solution.coupling
     geometry, eps = coupling.geometry, coupling.eps

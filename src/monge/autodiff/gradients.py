@@ -40,7 +40,7 @@ class Gradients:
             self.member(name, masses.shape, 1, index)[:] += gradient
 
 
-class Costs:
+class CostGradients:
     """The gradients that pass through the costs of one member of a batch, to the points or to the matrix."""
 
     def __init__(self, gradients: Gradients, geometry: Geometry, index: Shape, argument: str = "geometry") -> None:

@@ -13,8 +13,9 @@ import numpy as np
 from monge.autodiff.envelope import STEEPEST, Solved
 from monge.core.arrays import Array
 from monge.core.errors import ConvergenceError
+from monge.entropic.coupling import minima_under
 from monge.entropic.problem import log_of
-from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Operator
+from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 # A cotangent of the plan, read at some pairs.
 Pairwise = Callable[[Array, Array], Any]
@@ -35,12 +36,6 @@ def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, we
     return solution * scale / roots
 
 
-def _minima(operator: Operator, h: Array, size: int) -> Array:
-    minima = np.empty((1, size))
-    operator.softmin(h[None], np.zeros((1, len(h))), minima)
-    return minima[0]
-
-
 class Conditional:
     """The law of the other side's bins given each bin of one side, which may be a set of new points."""
 
@@ -50,7 +45,7 @@ class Conditional:
         self.h, self.potential = solved.logs(1 - side), solved.potentials[1 - side] / self.eps
         self.accuracy = solved.accuracy / 100
         self.operator = self.geometry.gibbs(self.eps, self.accuracy, 1)[side]
-        self.minima = _minima(self.operator, self.h, self.geometry.shape[side])
+        self.minima = minima_under(self.operator, self.h, self.geometry.shape[side])
 
     def mean(self, values: Array) -> Array:
         return self.operator.mean(self.h, values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
@@ -65,7 +60,7 @@ class Conditional:
             self.geometry.gibbs(self.eps, self.accuracy)[1 - self.side],
             log_of(sizes) + np.where(sizes > 0, self.minima, 0),
         )
-        totals = np.exp(np.minimum(self.potential - _minima(back, h, len(self.h)), 10 * STEEPEST))
+        totals = np.exp(np.minimum(self.potential - minima_under(back, h, len(self.h)), 10 * STEEPEST))
         return (totals[:, None] * back.mean(h, flat / (sizes[:, None] + 1e-300))).reshape(-1, *values.shape[1:])
 
     def weighted(self, coefficient: Pairwise) -> Iterator[Entries]:

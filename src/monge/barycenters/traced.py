@@ -9,7 +9,7 @@ import numpy as np
 from monge.autodiff.barycentric import Linearised
 from monge.autodiff.call import Call
 from monge.autodiff.envelope import Solved, add_cost_gradient, mass_gradient
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.barycenters.exact import exact_potentials
 from monge.barycenters.inputs import read_inputs
 from monge.barycenters.result import Average, Barycenter
@@ -39,7 +39,7 @@ class _Member(NamedTuple):
     average: Average
     debiased: bool
     tol: float
-    costs: Costs | None  # None where each input has its own
+    costs: CostGradients | None  # None where each input has its own
 
     def linearised(self) -> Linearised:
         problem = Barycentric(self.geometry, self.measures, self.weights, self.debiased, BALANCED)
@@ -115,7 +115,7 @@ def _by_member(result: Barycenter, arguments: dict[str, Any], value: Any, rule: 
         for index, average in zip(batch_indices(result._batch_shape), result._averages, strict=True):
             given, shares = member_of(measures, 2, index), member_of(weights, 1, index)
             totals, shares = given.sum(1, keepdims=True), shares / shares.sum()
-            costs = Costs(gradients, geometry, index) if isinstance(geometry, Geometry) else None
+            costs = CostGradients(gradients, geometry, index) if isinstance(geometry, Geometry) else None
             if rule:
                 posed = (
                     placed(geometry.member(index), geometry.style, len(given))

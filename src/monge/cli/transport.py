@@ -75,7 +75,7 @@ def run(
     if map_file:
         files.check_suffix(map_file, outputs.suffixes_for(inputs) if inputs.geometry is None else arrays.SUFFIXES)
     geometry, a, b = inputs.pair()
-    if reach is None and move is None and not equal_within(a.sum(), b.sum()):
+    if reach is None and move is None and not equal_within(a.sum(), b.sum(), narrow=False):
         session.note(
             f"the totals are {a.sum():.9g} and {b.sum():.9g}, so each is scaled to 1; --reach or --move keeps them"
         )

@@ -5,13 +5,6 @@ from typing import Any
 NO_PLAN = "there is no feasible plan"
 
 
-def raise_if_interrupt(error: BaseException | None) -> None:
-    """Numba turns a Ctrl-C that arrives while a kernel hands back several arrays into a SystemError."""
-    while isinstance(error, SystemError):
-        if isinstance(error := error.__cause__, KeyboardInterrupt):
-            raise error from None
-
-
 class ConvergenceError(RuntimeError):
     """A solver could not meet its tolerance. `result` holds the best result that it found."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from monge.core import checks
 from monge.core.arrays import Style
-from monge.core.errors import ConvergenceError, ConvergenceWarning, raise_if_interrupt
+from monge.core.errors import ConvergenceError, ConvergenceWarning
 
 
 class Progress(NamedTuple):
@@ -61,10 +61,9 @@ class Control:
         self.report = self.progress if callable(self.progress) else _Bar() if self.progress else None
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+    def __exit__(self, *_: object) -> None:
         if isinstance(self.report, _Bar):
             self.report.display.stop()
-        raise_if_interrupt(error)
 
     def begin(self, done: float = 0, share: float = 1, total: float = 1) -> None:
         """Start one of the call's problems, which has `max_iter` iterations to itself."""

@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from monge.core.errors import raise_if_interrupt
-
 # Work is estimated in nanoseconds of one core.
 WORTH_SHARING = 150_000
 # Ctrl-C is answered between slices.
@@ -35,7 +33,6 @@ class _Job:
             try:
                 self.results[start // self.step] = self.task(*self.args, start, min(start + self.step, self.count))
             except Exception as error:
-                raise_if_interrupt(error)
                 self.finished.put(error)
             else:
                 self.finished.put(None)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from monge.core.arrays import Array
-from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Gibbs
+from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry, Gibbs, Operator
 
 
 class EntropicCoupling:
@@ -61,6 +61,10 @@ class EntropicCoupling:
 
 def soft_minimum(geometry: Geometry, eps: float, h: Array, side: int) -> Array:
     """-log sum_j exp(h_j - C_ij / eps) on one side, for h on the other."""
-    minima = np.empty((1, geometry.shape[side]))
-    geometry.gibbs(eps)[side].softmin(h[None], np.zeros((1, len(h))), minima)
+    return minima_under(geometry.gibbs(eps)[side], h, geometry.shape[side])
+
+
+def minima_under(operator: Operator, h: Array, outputs: int) -> Array:
+    minima = np.empty((1, outputs))
+    operator.softmin(h[None], np.zeros((1, len(h))), minima)
     return minima[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from monge.autodiff.call import Call
 from monge.autodiff.envelope import weighted_entries
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, batch_indices
 from monge.geometry import Points, as_geometry
@@ -20,7 +20,7 @@ from monge.transport.traced import report
 NAMES = "geometry_x", "geometry_y"
 
 
-def _add_own_costs(member: Matched, side: int, into: Costs, weight: float) -> None:
+def _add_own_costs(member: Matched, side: int, into: CostGradients, weight: float) -> None:
     """The gradient in one space's costs A is W = 2 (A ∘ a aᵀ - P B Pᵀ)."""
     own, other = (member.energy.x, member.energy.y)[:: 1 - 2 * side]
     geometry, plan, a = member.geometries[side], member.local.plan, own.masses
@@ -46,9 +46,9 @@ def _value(result: Alignment) -> Differentiable:
             weight, alpha = float(cotangent[index]), member.energy.alpha
             for side, potential in (ROWS, solution.f), (COLUMNS, solution.g):
                 gradients.add_masses("ab"[side], masses[side], index, weight * potential, normalised=True)
-                if (into := Costs(gradients, geometries[side], index, NAMES[side])).wants():
+                if (into := CostGradients(gradients, geometries[side], index, NAMES[side])).wants():
                     _add_own_costs(member, side, into, weight * alpha)
-            if features is not None and (into := Costs(gradients, features, index, "features")).wants():
+            if features is not None and (into := CostGradients(gradients, features, index, "features")).wants():
                 entries = weighted_entries(solution.coupling, 1e-12 * member.energy.x.masses, weight * (1 - alpha))
                 into.add_pairs(features.member(index), entries)
 

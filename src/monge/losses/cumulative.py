@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from monge.autodiff.call import loss
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
-from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
+from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, stack
 from monge.geometry import as_geometry
+from monge.geometry.masses import read_masses
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
 
@@ -16,12 +16,11 @@ def _compare(geometry: Any, a: ArrayLike | None, b: ArrayLike | None, largest: b
     geometry = as_geometry(geometry)
     if not isinstance(geometry, Spatial) or not geometry.on_a_line:
         raise ValueError("cumulative distributions need Points or a Grid on a line, with the usual distance")
-    read = [checks.masses(name, given, shape) for name, given, shape in zip("ab", (a, b), geometry.shapes, strict=True)]
-    shape = checks.batch_shape(geometry=geometry.batch_shape, a=read[ROWS][1].shape, b=read[COLUMNS][1].shape)
-    n, members = geometry.shape[ROWS], []
+    given = read_masses(geometry, a, b)
+    n, members, shape, scaled = geometry.shape[ROWS], [], given.batch_shape, given.scaled()
     for index in batch_indices(shape):
         pooled = np.concatenate([member_of(geometry.positions(side), 2, index)[:, 0] for side in (ROWS, COLUMNS)])
-        first, second = (member_of(masses, 1, index) / member_of(totals, 0, index) for masses, totals, _ in read)
+        first, second = scaled.member(index)
         (atoms, places), signed = np.unique(pooled, return_inverse=True), np.append(first, -second)
         gaps, widths = np.cumsum(np.bincount(places, signed)), np.diff(atoms, append=atoms[-1])
         members.append((np.abs(gaps).max() if largest else np.sqrt(widths @ gaps**2), gaps, widths, places, signed))
@@ -34,16 +33,15 @@ def _compare(geometry: Any, a: ArrayLike | None, b: ArrayLike | None, largest: b
                 weight = cotangent[index] / value if value else 0.0
                 found, costs = (
                     weight * np.cumsum((widths * gaps)[::-1])[::-1][places],
-                    Costs(gradients, geometry, index),
+                    CostGradients(gradients, geometry, index),
                 )
                 moves = (-weight * signed * (gaps + np.append(0, gaps[:-1]))[places] / 2)[:, None]
                 costs.add(ROWS, moves[:n])
                 costs.add(COLUMNS, moves[n:])
-            gradients.add_masses("a", read[ROWS][0], index, found[:n], normalised=True)
-            gradients.add_masses("b", read[COLUMNS][0], index, -found[n:], normalised=True)
+            gradients.add_masses("a", given.flat[ROWS], index, found[:n], normalised=True)
+            gradients.add_masses("b", given.flat[COLUMNS], index, -found[n:], normalised=True)
 
-    style = merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2])
-    return Differentiable(style.wrap(stack([member[0] for member in members], shape)), pull)
+    return Differentiable(given.style.wrap(stack([member[0] for member in members], shape)), pull)
 
 
 @loss()

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from monge.autodiff.call import loss
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.exact.solver import solve_exact
@@ -146,7 +146,7 @@ class _Norms:
         for index, member, (_, _, plans) in zip(batch_indices(self.shape), self.members, self.found, strict=True):
             gradients.add_masses("a", self.a, index, cotangent[index] * on_a[index])
             gradients.add_masses("b", self.b, index, -cotangent[index] * on_b[index])
-            costs = Costs(gradients, self.geometry, index)
+            costs = CostGradients(gradients, self.geometry, index)
             blocks = [(rows, columns, cotangent[index] * share * masses) for share, (rows, columns, masses) in plans]
             if not member.split:
                 costs.add_pairs(member.geometry, blocks)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from monge.autodiff.call import loss
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
+from monge.core.arrays import Array, ArrayLike, batch_indices, stack
 from monge.core.iteration import Control
 from monge.core.memory import require_memory
 from monge.geometry import Geometry, Points, as_geometry
 from monge.geometry.coupling import Solution
+from monge.geometry.masses import read_masses
 from monge.geometry.matrix import SparseMatrix
-from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.unbalanced import solve_unbalanced
 
 
@@ -53,16 +53,15 @@ def wasserstein_fisher_rao(
     2.0
     """
     geometry, rho = as_geometry(geometry, exact=True), checks.number("rho", rho)
-    read = [checks.masses(name, given, shape) for name, given, shape in zip("ab", (a, b), geometry.shapes, strict=True)]
-    shape = checks.batch_shape(geometry=geometry.batch_shape, a=read[ROWS][1].shape, b=read[COLUMNS][1].shape)
+    given = read_masses(geometry, a, b)
+    shape = given.batch_shape
     solutions: list[Solution] = []
     for index in batch_indices(shape):
         member = geometry.member(index)
         costs = _within_reach(getattr(member, "points", member), rho)
-        source, target = (member_of(masses, 1, index) for masses, _, _ in read)
-        solutions.append(solve_unbalanced(costs, source, target, (rho, rho), False))
+        solutions.append(solve_unbalanced(costs, *given.member(index), (rho, rho), False))
     distances = np.sqrt(np.maximum(stack([solution.value for solution in solutions], shape), 0))
-    result = merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2]).wrap(distances)
+    result = given.style.wrap(distances)
     Control(1e-6, None, False).conclude(result, [solution.error for solution in solutions])
 
     def pull(cotangent: Array, gradients: Gradients) -> None:
@@ -71,9 +70,9 @@ def wasserstein_fisher_rao(
                 cotangent[index] / (2 * distances[index]) if distances[index] else 0.0,
                 geometry.member(index),
             )
-            for name, (masses, _, _), potential in zip("ab", read, (solution.f, solution.g), strict=True):
+            for name, masses, potential in zip("ab", given.flat, (solution.f, solution.g), strict=True):
                 gradients.add_masses(name, masses, index, -weight * rho * np.expm1(np.minimum(-potential / rho, 60)))
-            if (into := Costs(gradients, geometry, index)).wants():
+            if (into := CostGradients(gradients, geometry, index)).wants():
                 rows, columns, flows = solution.coupling.plan  # type: ignore[attr-defined]
                 angles = _angles(costs := member.pair_costs(rows, columns), member.p, rho)
                 slopes = np.divide(2 * rho * np.tan(angles) * angles, member.p * costs, out=0 * costs, where=costs > 0)

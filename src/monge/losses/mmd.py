@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monge.autodiff.call import loss
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
+from monge.core.arrays import Array, ArrayLike, batch_indices, stack
 from monge.geometry import Geometry, Grid, Network, Points, as_geometry
 from monge.geometry.bundle import placed
+from monge.geometry.masses import read_masses
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 from monge.geometry.radial import kernel_slopes, kernel_sums, kernel_total
 
@@ -155,7 +156,7 @@ class _Discrepancy:
         through_factor = factor * (1 - factor * (1 - w / w.sum())) / w.sum() * (w @ own) if self.unbiased else 0
         return 2 * (factor * own - across + through_factor)
 
-    def add_cost_gradient(self, costs: Costs, weight: float) -> None:
+    def add_cost_gradient(self, costs: CostGradients, weight: float) -> None:
         kernel, (a, b) = self.kernel, self.masses
         if kernel.function:
             raise NotImplementedError("a callable kernel has no gradient in the points")
@@ -200,13 +201,11 @@ def mmd(
     4.5
     """
     geometry = as_geometry(geometry)
-    read = [checks.masses(name, given, shape) for name, given, shape in zip("ab", (a, b), geometry.shapes, strict=True)]
-    shape = checks.batch_shape(geometry=geometry.batch_shape, a=read[ROWS][1].shape, b=read[COLUMNS][1].shape)
-    scaled = [masses / totals[..., None] if kernel == "energy" else masses for masses, totals, _ in read]
-    members, style = [], merge_styles(geometry.style, read[ROWS][2], read[COLUMNS][2])
+    given = read_masses(geometry, a, b)
+    members, style, shape, used = [], given.style, given.batch_shape, given.scaled() if kernel == "energy" else given
     for index in batch_indices(shape):
         member = placed(geometry.member(index), style)
-        own = [member_of(masses, 1, index) for masses in scaled]
+        own = list(used.member(index))
         chosen = _choose(member, own, kernel, bandwidth, exponent)
         # Small sums are cheap anyway, and only in large ones does the rounding average out.
         chosen = chosen._replace(narrow=style.narrow and min(member.shape) > FEWEST_NARROW)
@@ -214,7 +213,7 @@ def mmd(
 
     def pull(cotangent: Array, gradients: Gradients) -> None:
         for index, member in zip(batch_indices(shape), members, strict=True):
-            if (costs := Costs(gradients, geometry, index)).wants():
+            if (costs := CostGradients(gradients, geometry, index)).wants():
                 if bandwidth is None and member.kernel.rate:
                     raise ValueError(
                         "give a bandwidth: the median one moves with the points, and has no useful gradient"
@@ -223,7 +222,7 @@ def mmd(
             for side, name in enumerate("ab"):
                 if name in gradients.wanted:
                     gradients.add_masses(
-                        name, read[side][0], index, cotangent[index] * member.mass_gradient(side), kernel == "energy"
+                        name, given.flat[side], index, cotangent[index] * member.mass_gradient(side), kernel == "energy"
                     )
 
     values = stack([member.value for member in members], shape)

@@ -9,14 +9,15 @@ import numpy as np
 
 from monge.autodiff.call import loss
 from monge.autodiff.envelope import Solved, add_cost_gradient, mass_gradient
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, merge_styles, stack
+from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, stack
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
 from monge.geometry import Geometry, Network, as_geometry
 from monge.geometry.bundle import placed
 from monge.geometry.coupling import Solution
+from monge.geometry.masses import read_masses
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 
 # The value can err by about tol * eps. When the three terms cancel to less than this many times that, they are solved
@@ -70,7 +71,10 @@ def _pull(
             part[member_of(np.arange(len(part)).reshape(r.batch_shape), 0, index)]
             for part, r in zip(parts, requests, strict=True)
         ]
-        costs, between = Costs(gradients, cross.geometry, index), Solved(solutions[0], masses, cross.rho, tol=tol)
+        costs, between = (
+            CostGradients(gradients, cross.geometry, index),
+            Solved(solutions[0], masses, cross.rho, tol=tol),
+        )
         add_cost_gradient(costs, between, weight)
         for side, name in (ROWS, "a"), (COLUMNS, "b"):
             own = Solved(solutions[1 + side], (masses[side], masses[side]), cross.rho, tol=tol)
@@ -100,17 +104,10 @@ def divergence(
     """With its solutions, which can be the `earlier` ones of a later call that has the same target."""
     geometry, eps, penalties = as_geometry(geometry), checks.number("eps", eps), single_penalty(rho)
     require_definite(geometry, "a Sinkhorn divergence")
-    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
-    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
-    style = merge_styles(geometry.style, source_style, target_style)
-    shape = checks.batch_shape(geometry=geometry.batch_shape, a=source.shape[:-1], b=target.shape[:-1])
-    given, geometry = (source, target), placed(geometry, style, math.prod(shape))
-    mass_term, unit = (
-        eps / 2 * np.square(np.sqrt(source_totals) - np.sqrt(target_totals)),
-        np.sqrt(source_totals * target_totals),
-    )
-    if penalties[0] == math.inf:
-        source, target, mass_term, unit = source / source_totals[..., None], target / target_totals[..., None], 0, 1
+    given, balanced = read_masses(geometry, a, b), penalties[0] == math.inf
+    (source, target), totals, _, style, shape = given.scaled() if balanced else given
+    geometry, roots = placed(geometry, style, math.prod(shape)), [np.sqrt(total) for total in totals]
+    mass_term, unit = eps / 2 * np.square(roots[ROWS] - roots[COLUMNS]), roots[ROWS] * roots[COLUMNS]
     left, right = geometry.halves()
     cross = Request(geometry, source, target, shape, eps, penalties)
     cross.symmetric = source.shape == target.shape and np.array_equal(source, target) and geometry.symmetric
@@ -129,7 +126,7 @@ def divergence(
     value = value + mass_term
     result = style.wrap(np.maximum(value, 0) if isinstance(geometry, Spatial) else value)
     control.conclude(result, errors)
-    return Differentiable(result, partial(_pull, requests, parts, given, control.tol)), parts
+    return Differentiable(result, partial(_pull, requests, parts, given.flat, control.tol)), parts
 
 
 @loss()

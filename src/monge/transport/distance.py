@@ -7,7 +7,7 @@ import numpy as np
 
 from monge.autodiff.call import loss
 from monge.autodiff.envelope import Solved, add_cost_gradient, weighted_entries
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.exact.line import mean_costs
@@ -81,7 +81,7 @@ def wasserstein(geometry: Any, a: ArrayLike | None = None, b: ArrayLike | None =
         weights = cotangent * _root_slope(distances, geometry.p)
         for index in batch_indices(shape):
             solved = kept.get(index) or _exactly(geometry.member(index), masses, index, style)
-            add_cost_gradient(Costs(gradients, geometry, index), solved, weights[index] / solved.solution.mass)
+            add_cost_gradient(CostGradients(gradients, geometry, index), solved, weights[index] / solved.solution.mass)
             _add_masses(gradients, masses, index, solved, weights[index])
 
     return Differentiable(style.wrap(distances), pull)
@@ -128,7 +128,7 @@ def sliced_wasserstein(
             line = Points(
                 *(member_of(geometry.positions(side), 2, index) @ direction for side in (ROWS, COLUMNS)), p=geometry.p
             )
-            solved, into = _exactly(line, masses, index, style), Costs(gradients, geometry, index)
+            solved, into = _exactly(line, masses, index, style), CostGradients(gradients, geometry, index)
             plan = weighted_entries(
                 solved.solution.coupling, np.zeros(line.shape[ROWS]), weights[index] / solved.solution.mass
             )

@@ -90,7 +90,11 @@ def scale_matrix(
     if a.ndim > 1 or b.ndim > 1:
         raise ValueError(f"row_sums and column_sums must have shapes {(n,)} and {(m,)}, not {a.shape} and {b.shape}")
     total = float(a_total if row_sums is not None else b_total if column_sums is not None else n)
-    if row_sums is not None and column_sums is not None and not equal_within(a_total, b_total, a_style, b_style):
+    if (
+        row_sums is not None
+        and column_sums is not None
+        and not equal_within(a_total, b_total, a_style.narrow or b_style.narrow)
+    ):
         raise ValueError(f"row_sums add up to {a_total:.9g} and column_sums to {b_total:.9g}; no matrix has both")
     a, b, style = a * (total / a_total), b * (total / b_total), merge_styles(style, a_style, b_style)
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:

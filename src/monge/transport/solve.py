@@ -7,7 +7,7 @@ import numpy as np
 
 from monge.autodiff.call import traceable
 from monge.core import checks
-from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles
+from monge.core.arrays import Array, ArrayLike, batch_indices, member_of
 from monge.core.iteration import Control, ProgressOption, default_tolerance
 from monge.entropic.solver import Request, solve_entropic
 from monge.exact.bipartite import Start
@@ -15,23 +15,24 @@ from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
 from monge.geometry.bundle import placed
 from monge.geometry.coupling import Solution
-from monge.geometry.protocol import COLUMNS, ROWS
+from monge.geometry.masses import read_masses
+from monge.geometry.protocol import ROWS
 from monge.transport.result import Transport
 from monge.transport.traced import traced_transport
 from monge.transport.unbalanced import solve_unbalanced
 
 
-def _rounding(*styles: Style) -> float:
+def _rounding(narrow: bool) -> float:
     """How far totals may differ and still count as equal. In float64 it allows for masses once held in float32."""
-    return 2e-5 if any(style.narrow for style in styles) else 2e-7
+    return 2e-5 if narrow else 2e-7
 
 
-def equal_within(a: Array, b: Array, *styles: Style) -> Array:
-    return np.abs(a - b) <= _rounding(*styles) * a
+def equal_within(a: Array, b: Array, narrow: bool) -> Array:
+    return np.abs(a - b) <= _rounding(narrow) * a
 
 
-def _check_equal_totals(a: Array, b: Array, *styles: Style) -> None:
-    unequal = ~equal_within(a, b, *styles)
+def _check_equal_totals(a: Array, b: Array, narrow: bool) -> None:
+    unequal = ~equal_within(a, b, narrow)
     if unequal.any():
         index = tuple(np.argwhere(unequal)[0])
         raise ValueError(
@@ -121,22 +122,16 @@ def solve(
     """
     eps, penalties = checks.number("eps", eps, zero=True), checks.penalties(rho)
     geometry = as_geometry(geometry, exact=eps == 0)
-    source, source_totals, source_style = checks.masses("a", a, geometry.shapes[ROWS])
-    target, target_totals, target_style = checks.masses("b", b, geometry.shapes[COLUMNS])
-    style = merge_styles(geometry.style, source_style, target_style)
     moved = None if mass is None else checks.finite("mass", mass)[0]
-    shape = checks.batch_shape(
-        geometry=geometry.batch_shape,
-        a=source.shape[:-1],
-        b=target.shape[:-1],
-        mass=() if moved is None else moved.shape,
+    (source, target), totals, narrow, style, shape = read_masses(
+        geometry, a, b, mass=() if moved is None else moved.shape
     )
     if moved is not None:
         if rho is not None:
             raise ValueError("give rho (relaxed marginals) or mass (partial transport), not both")
-        moved = _moved_mass(moved, np.minimum(source_totals, target_totals), _rounding(source_style, target_style))
+        moved = _moved_mass(moved, np.minimum(*totals), _rounding(narrow))
     elif min(penalties) == math.inf and (a is not None or b is not None):
-        _check_equal_totals(source_totals, target_totals, source_style, target_style)
+        _check_equal_totals(*totals, narrow)
     if penalty not in ("kl", "tv") or (penalty == "tv" and rho is None):
         raise ValueError(f"penalty must be 'kl' or 'tv', and goes with rho; it is {penalty!r}")
     starts = None if init is None else _starts(init, geometry, shape, eps)
@@ -146,7 +141,6 @@ def solve(
     )
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
         if eps == 0:
-            narrow = source_style.narrow or target_style.narrow
             solutions = _solve_exactly(request, init, narrow, control)
             control.tol, control.max_iter = math.inf if min(penalties) == math.inf else 1e-6, math.inf
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from monge.autodiff.call import Call
 from monge.autodiff.envelope import Solved, add_cost_gradient, mass_gradient
-from monge.autodiff.gradients import Costs, Differentiable, Gradients
+from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.autodiff.implicit import Adjoint, Conditional
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, to_numpy
@@ -19,7 +19,7 @@ from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
 
 # Adds one member's gradients, from its cotangent. Those in the masses are returned, if it has any.
-Rule = Callable[[Solved, Array, Costs], list[Array] | None]
+Rule = Callable[[Solved, Array, CostGradients], list[Array] | None]
 
 
 def _by_member(result: Transport, value: Any, rule: Rule) -> Differentiable:
@@ -33,14 +33,14 @@ def _by_member(result: Transport, value: Any, rule: Rule) -> Differentiable:
             solved = Solved(
                 solution, masses, request.rho, request.mass is not None, result._tol, request.total_variation
             )
-            found = rule(solved, cotangent[index], Costs(gradients, request.geometry, index))
+            found = rule(solved, cotangent[index], CostGradients(gradients, request.geometry, index))
             for name, whole, gradient in zip("ab", (request.a, request.b), found or (), strict=False):
                 gradients.add_masses(name, whole, index, gradient)
 
     return Differentiable(value, pull)
 
 
-def _value(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
+def _value(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array]:
     add_cost_gradient(costs, solved, float(cotangent))
     return [cotangent * mass_gradient(solved, side) for side in (ROWS, COLUMNS)]
 
@@ -52,13 +52,13 @@ def _is_constant(solved: Solved) -> bool:
     return not solved.solution.coupling.eps
 
 
-def _finished(adjoint: Adjoint, costs: Costs) -> list[Array]:
+def _finished(adjoint: Adjoint, costs: CostGradients) -> list[Array]:
     masses = adjoint.finish()
     costs.add_pairs(adjoint.solved.solution.coupling.geometry, itertools.chain(*adjoint.costs))
     return masses
 
 
-def _cost(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
+def _cost(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array]:
     coupling, weight = solved.solution.coupling, float(cotangent)
     if _is_constant(solved):
         return _value(solved, cotangent, costs)
@@ -68,7 +68,7 @@ def _cost(solved: Solved, cotangent: Array, costs: Costs) -> list[Array]:
     return _finished(adjoint, costs)
 
 
-def _bilinear(solved: Solved, left: Array, right: Array, costs: Costs) -> list[Array] | None:
+def _bilinear(solved: Solved, left: Array, right: Array, costs: CostGradients) -> list[Array] | None:
     """For the trace of leftᵀ P right. An exact plan has a gradient of zero in the costs, and none in the masses."""
     if _is_constant(solved):
         return None
@@ -78,13 +78,13 @@ def _bilinear(solved: Solved, left: Array, right: Array, costs: Costs) -> list[A
     return _finished(adjoint, costs)
 
 
-def _total(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
+def _total(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
     return _bilinear(
         solved, np.full((len(solved.masses[ROWS]), 1), cotangent), np.ones((len(solved.masses[COLUMNS]), 1)), costs
     )
 
 
-def _entries(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
+def _entries(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
     coupling = solved.solution.coupling
     if _is_constant(solved):
         return None
@@ -96,7 +96,7 @@ def _entries(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | No
 
 
 def _conditional_means(
-    solved: Solved, side: int, values: Array, cotangent: Array, costs: Costs, moved: Points | None = None
+    solved: Solved, side: int, values: Array, cotangent: Array, costs: CostGradients, moved: Points | None = None
 ) -> tuple[list[Array] | None, Array]:
     """The gradients in the masses and in the values. `moved` has new points in place of the rows."""
     coupling: Any = solved.solution.coupling
@@ -123,7 +123,7 @@ def _pulled(result: Transport, values: ArrayLike, side: int) -> Differentiable:
         array.shape[: len(batch) + len(result._shapes[1 - side])] == batch + result._shapes[1 - side]
     )
 
-    def rule(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
+    def rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
         index = costs.index[:own_axes]
         flat = array[index].reshape(len(solved.masses[1 - side]), -1)
         masses, gradient = _conditional_means(solved, side, flat, cotangent, costs)
@@ -136,7 +136,7 @@ def _pulled(result: Transport, values: ArrayLike, side: int) -> Differentiable:
 
 
 def _mapped(result: Transport, points: ArrayLike | None) -> Differentiable:
-    def rule(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
+    def rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
         geometry: Any = solved.solution.coupling.geometry
         moved = None if points is None else geometry.with_points(points, ROWS)
         if getattr(geometry, "points", geometry).curved or (moved and moved.batch_shape):
@@ -156,7 +156,7 @@ def _product(result: Transport, values: ArrayLike, side: int, first: bool) -> Di
     def columns(matrix: Array) -> Array:
         return matrix[:, None] if trailing == 1 else matrix.T if first else matrix
 
-    def rule(solved: Solved, cotangent: Array, costs: Costs) -> list[Array] | None:
+    def rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
         if cotangent.ndim != trailing:
             raise NotImplementedError("a gradient needs the values to have no more batch axes than the plan")
         coupling, factors = (

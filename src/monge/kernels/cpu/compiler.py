@@ -7,10 +7,11 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -60,9 +61,27 @@ class _NoCache(NullCache):
         _announce("Set NUMBA_CACHE_DIR to a writable folder to keep them for later runs.")
 
 
+class _Interruptible(CPUDispatcher):
+    """Numba turns a Ctrl-C that arrives while a kernel hands back several arrays into a SystemError."""
+
+    def __call__(self, *args: Any) -> Any:
+        try:
+            return super().__call__(*args)
+        except SystemError as error:
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     dispatcher = numba.njit(**_OPTIONS)(function)
+    result = function.__annotations__.get("return")
+    if get_origin(result) is tuple or hasattr(result, "_fields"):
+        dispatcher.__class__ = _Interruptible
     try:
         dispatcher._cache = _DiskCache(function)
     except RuntimeError:  # no writable cache folder
