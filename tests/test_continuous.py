@@ -28,7 +28,12 @@ FIRST, SECOND = ([0.4, 0.35], [[0.004, 0.002], [0.002, 0.006]]), ([0.6, 0.6], [[
 
 def test_the_c_transform_along_axes_is_the_whole_one(random):
     grid, f = monge.Grid((5, 1, 11), spacing=[1, 2, 0.3]), random.normal(0, 2, (5, 1, 11))
-    assert maps.c_transform(grid, f, smooth=False) == approx(monge.c_transform(grid, f))
+    found, on_cells = maps.c_transform(grid, f), monge.c_transform(grid, f)
+    assert (found <= on_cells + 1e-12).all()
+    assert np.median(on_cells - found) < 0.05
+    # Here the minimum is at x / 2, which is between two cells for every other x.
+    x = np.arange(-10.0, 11)
+    assert maps.c_transform(monge.Grid(21), -(x**2)) == approx(x**2 / 2)
 
 
 def test_the_map_between_gaussians_is_linear():
@@ -44,7 +49,7 @@ def test_the_map_between_gaussians_is_linear():
     assert result.map([FIRST[0]]) == approx(np.array([SECOND[0]]), abs=0.2 / 96)
     assert np.abs(monge.push_forward(grid, a, result.map()) - b).sum() < 0.07
     middle = gaussian(grid, *monge.gaussian.barycenter([FIRST[0], SECOND[0]], [FIRST[1], SECOND[1]]))
-    assert np.abs(result.interpolate([0, 0.5]) - [a, middle]).sum() < 0.07
+    assert np.abs(result.interpolate([0, 0.5, 1]) - [a, middle, b]).sum() < 0.07
 
 
 @pytest.mark.parametrize("shape", [(300,), (50, 81), (17, 20, 23)])

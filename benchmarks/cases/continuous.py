@@ -70,22 +70,27 @@ def solver(name, p, images, effort=None):
     grid = monge.Grid(images.shape[1:], p=p)
     if name == "exact":
         return lambda: monge.wasserstein(grid, *images) ** p
-    options = {"max_iter": 300} if name == "benamou_brenier" else {}
+    options = {"max_iter": 300} if name == "benamou_brenier" else {"tol": effort} if effort else {}
     return lambda: getattr(monge, name)(grid, *images, **options).value
 
 
 def grid_case(name, p, kind, n, goal, compared):
-    """Beyond 256², the reference is the solver's own value at half the side, scaled."""
+    """Beyond 256², the reference is the solver's own value at half the side, scaled.
+
+    Brenier's default `tol` is far tighter than the goal. So it is asked for the goal, and the default is shown beside.
+    """
+    loose = name == "brenier"
     title = partial("{}, {} {}²".format, name, kind.__name__)
     return Case(
         title(n),
         partial(pair, kind, n),
         lambda _, expected, value: abs(value / expected - 1),
-        Contender("monge", partial(solver, name, p)),
+        Contender("monge", partial(solver, name, p), [5e-3 if loose else None]),
         [Contender("monge's exact solver", partial(solver, "exact", p), compiles=False)] * compared,
         lambda images: solver("exact", p, images)() if n <= 256 else 2**p * solver(name, p, pair(kind, n // 2))(),
         goal,
         10 if compared else None,
+        also=[Contender("monge, default", partial(solver, name, p))] * loose,
         grows_from=(title(n // 2), 5) if n > 256 else None,
     )
 

@@ -36,13 +36,13 @@ class Brenier:
     converged: bool
     n_iter: int  # on all the grids
     _grid: Grid = field(repr=False)
-    _source: tuple[Array, Array] = field(repr=False)  # a and f
+    _ends: list[tuple[Array, Array]] = field(repr=False)  # a with f, and b with g
     _style: Style = field(repr=False)
 
     @cached_property
     def _moved(self) -> Array:
         grid, d = self._grid, len(self._grid.dimensions)
-        cells = places_of(grid, self._source[1])[-d:].T.clip(-0.5, np.array(grid.dimensions) - 0.5)
+        cells = places_of(grid, self._ends[0][1])[-d:].T.clip(-0.5, np.array(grid.dimensions) - 0.5)
         return (grid.origin + cells * grid.spacing).reshape(*grid.dimensions, d)
 
     def map(self, points: ArrayLike | None = None) -> Any:
@@ -60,10 +60,17 @@ class Brenier:
 
     def interpolate(self, t: ArrayLike) -> Any:
         """The masses at time t on the way from the source (0) to the target (1). Several times add a first axis."""
-        (a, f), times = self._source, checks.finite("t", t)[0]
+        times = checks.finite("t", t)[0]
         checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
-        frames = [pushed(self._grid, a, places_of(self._grid, f, share)) for share in times.ravel()]
-        return self._style.wrap(np.reshape(frames, times.shape + a.shape))
+        # Each end is carried to that time. The nearer one errs the less, and counts for more.
+        frames = [
+            sum(
+                (1 - way) * pushed(self._grid, masses, places_of(self._grid, potential, way))
+                for (masses, potential), way in zip(self._ends, (time, 1 - time), strict=True)
+            )
+            for time in times.ravel()
+        ]
+        return self._style.wrap(np.reshape(frames, times.shape + self._grid.dimensions))
 
 
 class Climb:
@@ -72,18 +79,24 @@ class Climb:
     def __init__(self, grid: Grid, masses: Array, control: Control, last: bool) -> None:
         self.poisson, self.control, self.last = Poisson(grid.dimensions, grid.spacing), control, last
         self.step, self.floor = 1 / float(masses.max()), float(grid.spacing @ grid.spacing)
-        self.least, self.values, self.error = self.step / 20, [-math.inf], math.inf
+        self.least, self.values, self.error = self.step / 20, list[float](), math.inf
+        self.promised = 0.0  # by the slopes of the steps so far
 
     def adapt(self, gain: float, promised: float) -> None:
+        self.promised += promised
         self.step = max(
             self.least, self.step * (1.25 if gain > 0.75 * promised else 0.75 if gain < 0.25 * promised else 1)
         )
 
     def over(self, value: float, fraction: float) -> bool:
-        """A value under a cell's squared size is measured against that size."""
+        """`value` is the best so far. One under a cell's squared size is measured against that size."""
         control = self.control
-        self.values.append(max(value, self.values[-1]))
-        self.error = (self.values[-1] - self.values[max(0, len(self.values) - 1 - WINDOW)]) / (abs(value) + self.floor)
+        self.values.append(value)
+        if len(self.values) > WINDOW:
+            gain = value - self.values[-1 - WINDOW]
+        else:  # no step gains more than its slope promises
+            gain = (self.promised or math.inf) * WINDOW / len(self.values)
+        self.error = gain / (abs(value) + self.floor)
         control.n_iter += 1
         control.tell(self.error, 0.0, fraction)
         limit = control.max_iter if self.last else control.max_iter / 2
@@ -143,7 +156,7 @@ def brenier(
             climb = Climb(pyramid.grids[level], levels[level], control, level == 0)
             if level == 0 or control.n_iter < control.max_iter / 2 - 1:
                 value, f, g = _back_and_forth(pyramid.grids[level], levels[level], f, climb, 0.5**level)
-    fields = style.wrap_each(value=max(value, 0), f=f.copy(), g=g)
-    result = Brenier(**fields, **control.outcome(climb.error), _grid=grid, _source=(both[0], f), _style=style)
+    fields = style.wrap_each(value=max(value, 0), f=f.copy(), g=g.copy())
+    result = Brenier(**fields, **control.outcome(climb.error), _grid=grid, _ends=[(both[0], f), (both[1], g)], _style=style)
     control.conclude(result, [climb.error])
     return result

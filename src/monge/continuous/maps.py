@@ -15,23 +15,20 @@ from monge.kernels.cpu import maps
 MOST_COPIES = 4
 
 
-def c_transform(grid: Grid, potential: Array, smooth: bool = True) -> Array:
+def c_transform(grid: Grid, potential: Array) -> Array:
     values = np.negative(potential, order="C")
     for axis, (n, h) in enumerate(zip(grid.dimensions, grid.spacing, strict=True)):
-        args = values.reshape(-1), n, math.prod(grid.dimensions[axis + 1 :]), h * h, smooth
-        pool.run(maps.envelope, values.size // n, 12 * values.size, *args, multiple=maps.TOGETHER)
+        args = values.reshape(-1), n, math.prod(grid.dimensions[axis + 1 :]), h * h
+        pool.run(maps.envelope, values.size // n, 6 * values.size, *args, multiple=maps.TOGETHER)
     return values
 
 
 def places_of(grid: Grid, potential: Array, share: float = 1.0) -> Array:
     """Where each cell goes in that share of the way, (3, cells), in cells. Missing axes come first, and are zero."""
     places = np.zeros((3, *grid.dimensions))
-    for axis, (cells, h) in enumerate(zip(np.indices(grid.dimensions, float, True), grid.spacing, strict=True)):
-        if cells.size > 1:
-            slopes = np.gradient(
-                potential, -2 * h * h / share if share else math.inf, axis=axis, edge_order=2 if cells.size > 2 else 1
-            )
-            np.add(cells, slopes, out=places[axis - potential.ndim])
+    for axis, (n, h) in enumerate(zip(grid.dimensions, grid.spacing, strict=True)):
+        shape = math.prod(grid.dimensions[:axis]), n, -1
+        maps.follow_slopes(potential.reshape(shape), -share / (2 * h * h), places[axis - potential.ndim].reshape(shape))
     return places.reshape(3, -1)
 
 

@@ -1,8 +1,8 @@
-"""For maps on a grid: the c-transform along one axis in linear time, and the image of a density."""
+"""For maps on a grid: the c-transform along one axis in linear time, slopes, and the image of a density."""
 
 import numpy as np
 
-from monge.kernels.cpu.compiler import inlined, kernel
+from monge.kernels.cpu.compiler import borrowing, inlined, kernel
 from monge.kernels.cpu.tiles import Array
 
 # Lines are copied this many at a time, so that a strided axis uses whole cache lines.
@@ -10,50 +10,89 @@ TOGETHER = 8
 MOST_SAMPLES = 64
 
 
+@borrowing
+def _find_minimisers(lifted: Array, rate: float, hull: Array, best: Array) -> None:
+    """For each i, the j where lifted_j - 2 rate i j is least. Both arrays of indices have one spare entry."""
+    n, one, size = len(lifted), np.uint64(1), 1
+    before, last, rise, run = 0.0, lifted[0], -np.inf, 1.0  # the hull's last place and height, and its last side
+    hull[0] = 0
+    for j in range(1, n):
+        while rise * (j - before) >= (lifted[j] - last) * run:
+            size -= 1
+            top, under = hull[np.uint64(size - 1)], hull[np.uint64(max(size - 2, 0))]
+            before, last = np.float64(top), lifted[top]
+            rise, run = (last - lifted[under], before - under) if size > 1 else (-np.inf, 1.0)
+        hull[np.uint64(size)], size = j, size + 1
+        before, last, rise, run = np.float64(j), lifted[j], lifted[j] - last, j - before
+    # Each corner takes over at the slope of its side. Walking both lists at once would mispredict most branches.
+    for i in range(n):
+        best[i] = 0
+    for k in range(one, np.uint64(size)):
+        slope = (lifted[hull[k]] - lifted[hull[k - one]]) / (2 * rate * np.float64(hull[k] - hull[k - one]))
+        best[np.uint64(np.int64(min(max(slope + 1, 0.0), np.float64(n))))] = hull[k]
+    latest = best[0]
+    for i in range(n):
+        best[i] = latest = max(latest, best[i])
+
+
+@borrowing
+def _envelope_of_line(line: Array, rate: float, lifted: Array, bends: Array, hull: Array, best: Array, out: Array) -> None:
+    n, one = len(line), np.uint64(1)
+    for j in range(n):
+        lifted[j] = line[j] + rate * j * j
+    _find_minimisers(lifted, rate, hull, best)
+    for j in range(n - 2):
+        bends[j + 1] = lifted[j] - 2 * lifted[j + 1] + lifted[j + 2]
+    for i in range(n):
+        j = np.uint64(best[i])
+        lower, upper = max(j, one) - one, min(j + one, np.uint64(n - 1))
+        left, right = lifted[lower] - lifted[j] + 2 * rate * i, lifted[upper] - lifted[j] - 2 * rate * i
+        bend = min(left + right, bends[upper if right < left else lower])
+        dip = max(0.0, bend / 2 - min(left, right)) ** 2 / max(2 * bend, 1e-300)
+        out[i] = line[j] + rate * (i - np.float64(best[i])) ** 2 - (dip if upper - lower > one else 0.0)
+
+
 @kernel
-def envelope(values: Array, n: int, stride: int, rate: float, smooth: bool, start: int, stop: int) -> None:
+def envelope(values: Array, n: int, stride: int, rate: float, start: int, stop: int) -> None:
     """values_i = min_j values_j + rate (i - j)², in place, on lines of n entries `stride` apart.
 
-    With `smooth`, the minimum may fall between cells, on a parabola. That takes the lesser bend of its two ends, so
-    it does not dip beside a kink.
+    The minimum may fall between cells, on a parabola. That takes the lesser bend of its two ends, so it does not dip
+    beside a kink.
     """
-    lines, out, hull = np.empty((TOGETHER, n)), np.empty((TOGETHER, n)), np.empty(n, np.uint64)
-    lifted, bends, firsts, one = np.empty(n), np.empty(n), np.empty(TOGETHER, np.int64), np.uint64(1)
+    lines, out, firsts = np.empty((TOGETHER, n)), np.empty((TOGETHER, n)), np.empty(TOGETHER, np.int64)
+    lifted, bends, hull, best = np.empty(n), np.full(n, np.inf), np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32)
     for block in range(start, stop, TOGETHER):
-        count = min(TOGETHER, stop - block)
-        for k in range(count):
-            firsts[k] = (block + k) // stride * n * stride + (block + k) % stride
+        for k in range(TOGETHER):
+            line = min(block + k, stop - 1)
+            firsts[k] = line // stride * n * stride + line % stride
         for i in range(n):
-            for k in range(count):
+            for k in range(TOGETHER):
                 lines[k, i] = values[np.uint64(firsts[k] + i * stride)]
-        for k in range(count):
-            line, size = lines[k], np.uint64(0)
-            for j in range(n):
-                lifted[j] = height = line[j] + rate * j * j
-                while size > one:
-                    a, b = hull[size - one - one], hull[size - one]
-                    if (lifted[b] - lifted[a]) * (j - np.float64(b)) < (height - lifted[b]) * np.float64(b - a):
-                        break
-                    size -= one
-                hull[size], size = j, size + one
-            at, bends[0], bends[n - 1] = np.uint64(0), np.inf, np.inf
-            for j in range(n - 2):
-                bends[j + 1] = lifted[j] - 2 * lifted[j + 1] + lifted[j + 2]
-            for i in range(n):
-                while at + one < size and lifted[hull[at + one]] - lifted[hull[at]] <= 2 * rate * i * (
-                    hull[at + one] - hull[at]
-                ):
-                    at += one
-                best = hull[at]
-                out[k, i] = line[best] + rate * (i - np.float64(best)) ** 2
-                if smooth and 0 < best < n - 1:
-                    left = lifted[best - one] - lifted[best] + 2 * rate * i
-                    right = lifted[best + one] - lifted[best] - 2 * rate * i
-                    bend = min(left + right, bends[best + one if right < left else best - one])
-                    out[k, i] -= max(0.0, bend / 2 - min(left, right)) ** 2 / max(2 * bend, 1e-300)
+        for k in range(min(TOGETHER, stop - block)):
+            _envelope_of_line(lines[k], rate, lifted, bends, hull, best, out[k])
         for i in range(n):
-            for k in range(count):
+            for k in range(TOGETHER - 1, -1, -1):  # a repeated last line is overwritten by the real one
                 values[np.uint64(firsts[k] + i * stride)] = out[k, i]
+
+
+@kernel
+def follow_slopes(potential: Array, factor: float, places: Array) -> None:
+    """Each cell's index along the middle of three axes, plus `factor` times the slope there, to second order."""
+    (blocks, n, stride), flat, out = potential.shape, potential.reshape(-1), places.reshape(-1)
+    for block in range(blocks):
+        first, last = block * n * stride, (block + 1) * n * stride - stride
+        for i in range(1, n - 1 if stride > 1 else 0):
+            lower, upper, row = potential[block, i - 1], potential[block, i + 1], places[block, i]
+            for k in range(stride):
+                row[k] = i + factor * (upper[k] - lower[k]) / 2
+        line, row = flat[first:], out[first:]
+        for i in range(n - 2 if stride == 1 else 0):
+            row[i + 1] = i + 1 + factor * (line[i + 2] - line[i]) / 2
+        for k in range(stride if n > 1 else 0):
+            for end, at, step in (0, first + k, stride), (n - 1, last + k, -stride):
+                slope = flat[at + step] - flat[at]
+                slope -= (flat[at + 2 * step] - flat[at + step] - slope) / 2 if n > 2 else 0.0
+                out[at] = end + factor * slope * np.sign(step)
 
 
 @inlined
