@@ -157,6 +157,8 @@ def brenier(
             if level == 0 or control.n_iter < control.max_iter / 2 - 1:
                 value, f, g = _back_and_forth(pyramid.grids[level], levels[level], f, climb, 0.5**level)
     fields = style.wrap_each(value=max(value, 0), f=f.copy(), g=g.copy())
-    result = Brenier(**fields, **control.outcome(climb.error), _grid=grid, _ends=[(both[0], f), (both[1], g)], _style=style)
+    result = Brenier(
+        **fields, **control.outcome(climb.error), _grid=grid, _ends=[(both[0], f), (both[1], g)], _style=style
+    )
     control.conclude(result, [climb.error])
     return result

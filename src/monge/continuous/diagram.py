@@ -68,19 +68,38 @@ class Laguerre:
         self.domain, self.order, self.flat = domain, kd_order(points, laguerre.LEAF), domain.dimension < 3
         self.points, self.y = points[self.order], np.pad(points[self.order], ((0, 0), (0, 3 - domain.dimension)))
         self._factor: Any = None
+        self._known = np.zeros((len(points), 12 if self.flat else 32), np.int32)
         self.time = len(points) * (4e3 if self.flat else 4e4) + 20 * domain.masses.size
 
     def diagram(self, weights: Array) -> Diagram:
         sums, nodes = np.empty((len(weights), facets.SUMS)), laguerre.bound_nodes(self.y, weights)
         parts = pool.run(
-            laguerre.integrate, len(sums), self.time, self.y, weights, nodes, self.domain.density, self.flat, sums
+            laguerre.integrate,
+            len(sums),
+            self.time,
+            self.y,
+            weights,
+            nodes,
+            self.domain.density,
+            self.flat,
+            self._known,
+            sums,
         )
         return Diagram(weights, sums, *map(np.concatenate, zip(*parts, strict=True)))
 
     def outlines(self, weights: Array) -> list[Array]:
         counts, nodes = np.empty(len(weights), int), laguerre.bound_nodes(self.y, weights)
         parts = pool.run(
-            laguerre.outline, len(counts), self.time, self.y, weights, nodes, self.domain.half, self.flat, counts
+            laguerre.outline,
+            len(counts),
+            self.time,
+            self.y,
+            weights,
+            nodes,
+            self.domain.half,
+            self.flat,
+            self._known,
+            counts,
         )
         return np.split(np.concatenate(parts)[:, : self.domain.dimension], np.cumsum(counts)[:-1])
 

@@ -8,10 +8,11 @@ import numpy as np
 from monge.kernels.cpu.compiler import borrowing, kernel
 from monge.kernels.cpu.facets import SUMS, Density, across_face, along_side
 from monge.kernels.cpu.polytope import Polytope, cut, following, new_polytope, reset
+from monge.kernels.cpu.simd import any_above, load, maximum, splat, store
 from monge.kernels.cpu.streamed import doubled
 from monge.kernels.cpu.tiles import Array
 
-LEAF = 8
+LEAF = LANES = 8
 # The columns of a node: its box, and an affine function above its weights. A constant bound would rule out little where
 # the mass travels far.
 LOW, HIGH, SLOPE, OFFSET = 0, 3, 6, 9
@@ -52,31 +53,50 @@ def bound_nodes(y: Array, w: Array) -> Array:
 
 
 @borrowing
-def _carve(y: Array, w: Array, nodes: Array, half: Array, flat: bool, i: int, cell: Polytope, stack: Array) -> int:
-    places, live, heights, leaves = cell.places, cell.live, cell.heights, len(nodes) // 2
+def _pack(cell: Polytope, count: int) -> None:
+    """Copy the vertices to where a vector can load them. The first one fills the last vector."""
+    for at in range((count + LANES - 1) // LANES * LANES):
+        v = np.uint64(cell.live[at if at < count else 0])
+        for axis in range(3):
+            cell.packed[axis, at] = cell.places[v, axis]
+
+
+@borrowing
+def _reaches(packed: Array, count: int, nodes: Array, node: int, y: Array, i: int, weight: float, flat: bool) -> bool:
+    """Whether a point of the node could take some vertex from point i."""
+    for at in range(0, count, LANES):
+        gain = splat(nodes[node, OFFSET] - weight, packed, LANES)
+        for axis in range(2 if flat else 3):
+            x, slope = load(packed, axis * packed.shape[1] + at, LANES), nodes[node, SLOPE + axis]
+            nearest = 0.0 - maximum(0.0 - maximum(x + slope / 2, nodes[node, LOW + axis]), -nodes[node, HIGH + axis])
+            gain += (x - y[i, axis]) * (x - y[i, axis]) + nearest * slope - (x - nearest) * (x - nearest)
+        if any_above(gain, -1e-15):
+            return True
+    return False
+
+
+@borrowing
+def _carve(
+    y: Array, w: Array, nodes: Array, half: Array, flat: bool, i: int, known: Array, cell: Polytope, stack: Array
+) -> int:
+    """The neighbours `known` from an earlier diagram cut first, which leaves few cuts to be undone by later ones."""
+    packed, live, heights, leaves, slots = cell.packed, cell.live, cell.heights, len(nodes) // 2, cell.packed.shape[1]
     count, own, y0, y1, y2 = reset(cell, half, flat), leaves + i // LEAF, y[i, 0], y[i, 1], y[i, 2]
+    _pack(cell, count)
     depth = 0
     while own >> depth > 1:
         depth += 1
     for level in range(depth):  # the siblings on the way up from its own leaf come first
         stack[depth - 1 - level] = (own >> level) ^ 1
     stack[depth], depth = own, depth + 1
-    while depth and count:
-        depth -= 1
-        node, reaches = np.uint64(stack[depth]), False
-        for at in range(count):
-            v, least = np.uint64(live[at]), w[i] - nodes[node, OFFSET]
-            for axis in range(2 if flat else 3):
-                x, slope = places[v, axis], nodes[node, SLOPE + axis]
-                nearest = min(max(x + slope / 2, nodes[node, LOW + axis]), nodes[node, HIGH + axis])
-                least += (x - nearest) ** 2 - slope * nearest - (x - y[i, axis]) ** 2
-            if least < 1e-15:
-                reaches = True
-                break
-        if not reaches:
-            continue
-        k = stack[depth]
-        if k < leaves:
+    k = 0  # stands for the known neighbours
+    while count and (k == 0 or depth):
+        if k:
+            depth -= 1
+            k = stack[depth]
+            if not _reaches(packed, count, nodes, np.uint64(k), y, np.uint64(i), w[i], flat):
+                continue
+        if 0 < k < leaves:
             closer = 0.0
             for axis in range(3):
                 for child in (2 * k, 2 * k + 1):
@@ -84,32 +104,39 @@ def _carve(y: Array, w: Array, nodes: Array, half: Array, flat: bool, i: int, ce
                     closer += gap * gap if child & 1 else -gap * gap
             stack[depth], stack[depth + 1], depth = 2 * k + (closer > 0), 2 * k + (closer <= 0), depth + 2
             continue
-        for j in range((k - leaves) * LEAF, min((k - leaves + 1) * LEAF, len(y))):
-            d0, d1, d2, top = y[j, 0] - y0, y[j, 1] - y1, y[j, 2] - y2, -np.inf
+        first = (k - leaves) * LEAF
+        for rank in range(min(LEAF, len(y) - first) if k else known[i, 0]):
+            j = first + rank if k else known[i, 1 + rank]
+            d0, d1, d2, top = y[j, 0] - y0, y[j, 1] - y1, y[j, 2] - y2, splat(-np.inf, packed, LANES)
             level = (d0 * (y[j, 0] + y0) + d1 * (y[j, 1] + y1) + d2 * (y[j, 2] + y2) + (w[i] - w[j])) / 2
-            for at in range(count):
-                v = np.uint64(live[at])
-                heights[v] = height = d0 * places[v, 0] + d1 * places[v, 1] + d2 * places[v, 2] - level
-                top = height if height > top else top
+            for at in range(0, count, LANES):
+                height = load(packed, at, LANES) * d0 + load(packed, slots + at, LANES) * d1
+                height += load(packed, 2 * slots + at, LANES) * d2 - level
+                store(packed, 3 * slots + at, height)
+                top = maximum(height, top)
             slack = 1e-14 * (abs(d0) + abs(d1) + abs(d2))
-            if top > slack:
+            if any_above(top, slack):
+                for at in range(count):
+                    heights[np.uint64(live[at])] = packed[3, at]
                 count = cut(cell, count, j, slack, flat)
+                _pack(cell, count)
+        k = 1
     return count
 
 
 @kernel
 def integrate(
-    y: Array, w: Array, nodes: Array, density: Density, flat: bool, sums: Array, start: int, stop: int
+    y: Array, w: Array, nodes: Array, density: Density, flat: bool, known: Array, sums: Array, start: int, stop: int
 ) -> tuple[Array, Array]:
     """Write each cell's sums. Return the pairs i < j that touch, with how fast mass and volume pass from j as w_i
-    rises.
+    rises. A row of `known` is a count and that many neighbours, and is brought up to date.
     """
     cell, stack, pieces = new_polytope(len(y)), np.empty(128, np.int64), np.empty((256, 3), np.int64)
-    places, faces, twins, live, _, marks, _ = cell
+    places, faces, twins, live, marks = cell.places, cell.faces, cell.twins, cell.live, cell.marks
     pairs, rates, corners, used = np.empty((64, 2), np.int64), np.empty((64, 2)), np.empty((1024, 3)), 0
     total, half = np.empty(SUMS), density.half
     for i in range(start, stop):
-        count, total[:] = _carve(y, w, nodes, half, flat, i, cell, stack), 0
+        count, total[:], known[i, 0] = _carve(y, w, nodes, half, flat, i, known, cell, stack), 0, 0
         while used + 3 * count > len(pairs):
             pairs, rates = doubled(pairs), doubled(rates)
         while len(corners) < 64 * count + 1024:
@@ -132,6 +159,9 @@ def integrate(
                     marks[edge], edge, sides = 1, following(twins, edge), sides + 1
                 integral, size = across_face(density, corners, sides, pieces, total)
             j = faces[edge]
+            if j >= 0 and known[i, 0] + 1 < known.shape[1]:
+                known[i, 0] += 1
+                known[i, known[i, 0]] = j
             if j > i:
                 gap = 2 * np.sqrt((y[i, 0] - y[j, 0]) ** 2 + (y[i, 1] - y[j, 1]) ** 2 + (y[i, 2] - y[j, 2]) ** 2)
                 pairs[used, 0], pairs[used, 1], rates[used, 0], rates[used, 1] = i, j, integral / gap, size / gap
@@ -142,11 +172,13 @@ def integrate(
 
 
 @kernel
-def outline(y: Array, w: Array, nodes: Array, half: Array, flat: bool, counts: Array, start: int, stop: int) -> Array:
+def outline(
+    y: Array, w: Array, nodes: Array, half: Array, flat: bool, known: Array, counts: Array, start: int, stop: int
+) -> Array:
     """The cells' vertices, one cell after another."""
     cell, stack, corners, used = new_polytope(len(y)), np.empty(128, np.int64), np.empty((64, 3)), 0
     for i in range(start, stop):
-        counts[i] = _carve(y, w, nodes, half, flat, i, cell, stack)
+        counts[i] = _carve(y, w, nodes, half, flat, i, known, cell, stack)
         while used + counts[i] > len(corners):
             corners = doubled(corners)
         for at in range(counts[i]):

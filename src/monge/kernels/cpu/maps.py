@@ -36,7 +36,9 @@ def _find_minimisers(lifted: Array, rate: float, hull: Array, best: Array) -> No
 
 
 @borrowing
-def _envelope_of_line(line: Array, rate: float, lifted: Array, bends: Array, hull: Array, best: Array, out: Array) -> None:
+def _envelope_of_line(
+    line: Array, rate: float, lifted: Array, bends: Array, hull: Array, best: Array, out: Array
+) -> None:
     n, one = len(line), np.uint64(1)
     for j in range(n):
         lifted[j] = line[j] + rate * j * j

@@ -21,14 +21,22 @@ class Polytope(NamedTuple):
     heights: Array  # of each slot above the latest plane
     marks: Array  # for each half-edge
     spare: Array
+    packed: Array  # (4, slots): the coordinates and the heights, in the order of `live`
 
 
 @helper
 def new_polytope(planes: int) -> Polytope:
-    slots = 6 * planes + 64
+    slots = 6 * planes + 72
     edges, twins, marks = np.empty(3 * slots, np.int64), np.empty(3 * slots, np.int64), np.empty(3 * slots, np.int64)
     return Polytope(
-        np.empty((slots, 3)), edges, twins, np.arange(slots), np.empty(slots), marks, np.empty(slots, np.int64)
+        np.empty((slots, 3)),
+        edges,
+        twins,
+        np.arange(slots),
+        np.empty(slots),
+        marks,
+        np.empty(slots, np.int64),
+        np.empty((4, slots)),
     )
 
 
@@ -64,7 +72,7 @@ def _crossing(places: Array, heights: Array, kept: int, lost: int, new: int) -> 
 @borrowing
 def cut(cell: Polytope, count: int, face: int, slack: float, flat: bool) -> int:
     """Remove the vertices whose `heights` exceed the slack, and return the new number."""
-    places, faces, twins, live, heights, marks, spare = cell
+    places, faces, twins, live, heights, marks, spare, _ = cell
     made = kept = 0
     for k in range(count):
         v = live[k]
