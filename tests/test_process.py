@@ -60,8 +60,18 @@ print(halve(np.ones((1, 2, 1))).sum())
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_can_solve():
-    script = "import os; value = solve()\nif os.fork() == 0: os._exit(int(solve() != value))\nprint(os.wait()[1])"
+@pytest.mark.parametrize(
+    "call", ["solve()", "monge.quantize(monge.Points(np.indices((50, 50)).T.reshape(-1, 2)), size=3).value"]
+)
+def test_a_forked_child_can_solve(call):
+    script = f"""
+import os, signal
+value = {call}
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(abs({call} / value - 1) > 1e-12))
+print(os.wait()[1])
+"""
     assert run(SOLVE + script).stdout == "0\n"
 
 

@@ -107,7 +107,7 @@ def map(result: Transport | Brenier, ax: Any = None, **options: Any) -> Any:
     elif isinstance(geometry, Grid):
         moves, masses = (
             places - points.x.reshape(places.shape),
-            result._source[0] if isinstance(result, Brenier) else _plain(result.plan.sum(1)),
+            result._ends[0][0] if isinstance(result, Brenier) else _plain(result.plan.sum(1)),
         )
         arrows(geometry, moves, masses.reshape(geometry.dimensions), ax, **options)
     elif isinstance(result, Transport):

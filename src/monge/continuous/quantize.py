@@ -1,5 +1,6 @@
 """`quantize`: the few points that are nearest to a measure."""
 
+import contextlib
 import math
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from monge.barycenters.free import free_barycenter
 from monge.barycenters.result import Average, Barycenter
 from monge.continuous.diagram import Domain, Laguerre
 from monge.continuous.grids import check_grid, draw, read_densities
-from monge.core import checks
+from monge.core import checks, pool
 from monge.core.arrays import Array, ArrayLike
 from monge.core.extras import require
 from monge.core.iteration import Control, ProgressOption
@@ -46,9 +47,13 @@ def _of_samples(x: Array, a: Array, size: int, control: Control, random: np.rand
     x, owners = np.unique(x[a > 0], axis=0, return_inverse=True)
     a, most = np.bincount(owners, a[a > 0]), int(min(control.max_iter, PATIENCE))
     k_means = require("sklearn.cluster", "sklearn", "Quantising samples").KMeans
-    model = k_means(min(size, len(x)), max_iter=most, tol=0, random_state=random.integers(2**31)).fit(
-        x, sample_weight=a
-    )
+    model = k_means(min(size, len(x)), max_iter=most, tol=0, random_state=random.integers(2**31))
+    with contextlib.ExitStack() as stack:
+        if pool.forked():  # OpenMP would wait for ever for its parent's threads
+            stack.enter_context(
+                require("threadpoolctl", "sklearn", "Quantising samples").threadpool_limits(1, "openmp")
+            )
+        model.fit(x, sample_weight=a)
     shares, control.n_iter = np.bincount(model.labels_, a, model.n_clusters), model.n_iter_
     moments = np.column_stack([np.bincount(model.labels_, a * axis, len(shares)) for axis in x.T])
     gain = np.square(moments - shares[:, None] * model.cluster_centers_).sum(1) @ (1 / np.maximum(shares, 1e-300))
@@ -64,10 +69,10 @@ def _seeds(domain: Domain, size: int, equal: bool, random: np.random.Generator) 
         parts = math.ceil(max(LINE_ATOMS, 16 * size) / np.count_nonzero(domain.masses))
         x = (np.arange(parts * domain.masses.size) + 0.5) / (parts * domain.masses.size) - 0.5
         return _on_a_line(x, domain.masses.repeat(parts) / parts, size).points
-    pool = draw(domain.grid, domain.masses, 4 * size + 2000, random)
-    axes, costs = pool.T.copy(), np.full(len(pool), 9.0)
+    samples = draw(domain.grid, domain.masses, 4 * size + 2000, random)
+    axes, costs = samples.T.copy(), np.full(len(samples), 9.0)
     dice = np.array_split(random.random(size), 1 + size // SEEDS_AT_A_TIME)
-    return pool[np.concatenate([clustering.spread_seeds(axes, costs, some) for some in dice])]
+    return samples[np.concatenate([clustering.spread_seeds(axes, costs, some) for some in dice])]
 
 
 def _lloyd(domain: Domain, points: Array, equal: bool, control: Control) -> Atoms:

@@ -66,6 +66,13 @@ class _Pool:
 _pools: dict[int, _Pool] = {}
 
 
+_FIRST_PROCESS = os.getpid()
+
+
+def forked() -> bool:
+    return os.getpid() != _FIRST_PROCESS
+
+
 def _current() -> _Pool:
     return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), _Pool())
 

@@ -62,7 +62,9 @@ def _pack(cell: Polytope, count: int) -> None:
 
 
 @borrowing
-def _reaches(packed: Array, count: int, nodes: Array, node: int, y: Array, i: int, weight: float, flat: bool) -> bool:
+def _reaches(
+    packed: Array, count: int, nodes: Array, node: np.uint64, y: Array, i: np.uint64, weight: float, flat: bool
+) -> bool:
     """Whether a point of the node could take some vertex from point i."""
     for at in range(0, count, LANES):
         gain = splat(nodes[node, OFFSET] - weight, packed, LANES)

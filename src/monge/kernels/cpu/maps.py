@@ -46,12 +46,12 @@ def _envelope_of_line(
     for j in range(n - 2):
         bends[j + 1] = lifted[j] - 2 * lifted[j + 1] + lifted[j + 2]
     for i in range(n):
-        j = np.uint64(best[i])
-        lower, upper = max(j, one) - one, min(j + one, np.uint64(n - 1))
-        left, right = lifted[lower] - lifted[j] + 2 * rate * i, lifted[upper] - lifted[j] - 2 * rate * i
+        at = np.uint64(best[i])
+        lower, upper = at - np.uint64(at > 0), at + np.uint64(best[i] < n - 1)
+        left, right = lifted[lower] - lifted[at] + 2 * rate * i, lifted[upper] - lifted[at] - 2 * rate * i
         bend = min(left + right, bends[upper if right < left else lower])
         dip = max(0.0, bend / 2 - min(left, right)) ** 2 / max(2 * bend, 1e-300)
-        out[i] = line[j] + rate * (i - np.float64(best[i])) ** 2 - (dip if upper - lower > one else 0.0)
+        out[i] = line[at] + rate * (i - np.float64(best[i])) ** 2 - (dip if upper - lower > one else 0.0)
 
 
 @kernel

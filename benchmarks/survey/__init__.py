@@ -1,0 +1,1 @@
+"""Every public function on awkward inputs, to find where monge is slow or fails."""
