@@ -242,3 +242,21 @@ def test_a_c_transform_that_pruning_leaves_few_columns(random, useful):
     x, y = random.random((500, 2)), random.random((300, 2))
     potential = np.where(np.arange(300) < useful, 0.0, -1e3)
     assert monge.c_transform(monge.Points(x, y), potential) == approx(reference.costs(x, y[:useful]).min(1))
+
+
+@pytest.mark.parametrize("kind", ["geometric", "banned", "twins", "nearly twins", "lopsided"])
+@pytest.mark.parametrize("share", [None, 0.7])
+def test_a_large_matrix_is_solved_as_its_potentials_prove(kind, share, random):
+    x, y = random.normal(size=(2, 1100, 2))
+    if "twins" in kind:
+        y = np.vstack([random.permutation(x[30:]) + 1e-4 * y[30:], x[:30] if kind == "twins" else y[:30]])
+    costs = monge.Points(x[:7] if kind == "lopsided" else x, y).toarray()
+    costs[::7, ::5] += 1e30 * (kind == "banned")
+    a, b = (np.full(n, 1 / n) if "twins" in kind else random.dirichlet(np.ones(n)) for n in costs.shape)
+    result = monge.solve(costs, a, b, mass=share)
+    plan, f, g = result.plan.toarray(), result.f, result.g
+    assert (f[:, None] + g <= costs + 1e-12).all()
+    assert max((plan.sum(1) - a).max(), (plan.sum(0) - b).max()) < 1e-15
+    assert plan.sum() == approx(share or 1)
+    bound = a @ (f - f.max()) + b @ (g - g.max()) + (share or 1) * (f.max() + g.max())
+    assert result.value == approx(np.vdot(plan, costs)) == approx(bound, rel=1e-9, abs=1e-13)

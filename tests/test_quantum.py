@@ -62,6 +62,14 @@ def test_operator_scaling(random):
         quantum.scale_operator(np.eye(9).reshape(9, 3, 3)[[0, 1, 2, 3, 6]])
 
 
+def test_two_operators_on_which_plain_scaling_crawls(random):
+    given = np.array([np.cov(part) for part in random.normal(size=(2, 10, 30))])
+    result = quantum.scale_operator(given)
+    assert result.operators == approx(result.left @ given @ result.right)
+    for products in result.operators @ result.operators.mT, result.operators.mT @ result.operators:
+        assert products.sum(0) == approx(np.eye(10), abs=1e-7)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -148,3 +148,10 @@ def test_stippling_follows_the_density():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_points_that_coincide_share_a_sampled_cell():
+    result = monge.semidiscrete_sampled(lambda n, random: random.random(n), [1, 0, 1], [1, 2, 1])
+    assert result.cell_masses == approx([0.25, 0.5, 0.25], abs=0.02)
+    assert result.centroids == approx([0.75, 0.25, 0.75], abs=0.02)
+    assert result.value == approx(1 / 12, rel=0.05)

@@ -80,7 +80,13 @@ def main():
         if options.words and not any(word in name for word in options.words):
             continue
         small = job.inputs("nearly identical", job.sizes[0], np.random.default_rng(0))
-        job.ours(*job.inputs("far from 0" if job.inputs is gaussians else "clustered", job.sizes[1] // 2 + 2, np.random.default_rng(0)))  # loads the kernels
+        job.ours(
+            *job.inputs(
+                "far from 0" if job.inputs is gaussians else "clustered",
+                job.sizes[1] // 2 + 2,
+                np.random.default_rng(0),
+            )
+        )  # loads the kernels
         for size in (size for k, size in enumerate(job.sizes) if k in options.sizes):
             cells = []
             for kind in KINDS:

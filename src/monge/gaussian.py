@@ -3,6 +3,7 @@
 Everything is computed from factors F with F Fᵀ = cov, so no covariance is ever inverted. Leading axes are a batch.
 """
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ __all__ = ["AffineMap", "Entropic", "barycenter", "distance", "entropic", "geode
 
 # Iterations without a new lowest error after which the barycenter gives up.
 PATIENCE = 2000
+# A squared distance under this share of the traces has lost too many digits as their difference.
+CANCELLED = 1e-3
 
 
 class AffineMap(NamedTuple):
@@ -35,7 +38,7 @@ class Entropic(NamedTuple):
 
 
 def _read(names: tuple[str, str], mean: ArrayLike, cov: ArrayLike) -> tuple[Array, Array, Style]:
-    """The mean, and the symmetric root of the covariance. Plain numbers are a mean and a variance on the line."""
+    """The mean, and a factor of the covariance. Plain numbers are a mean and a variance on the line."""
     (centre, mean_style), (matrix, style) = checks.finite(names[0], mean), checks.finite(names[1], cov)
     centre, matrix = np.atleast_1d(centre), matrix.reshape(1, 1) if matrix.ndim == 0 else matrix
     d, unit = centre.shape[-1], float(np.finfo(np.float32 if style.narrow else np.float64).eps)
@@ -43,13 +46,18 @@ def _read(names: tuple[str, str], mean: ArrayLike, cov: ArrayLike) -> tuple[Arra
         raise ValueError(f"{names[1]} has shape {matrix.shape}, but {names[0]} is in {d} dimensions")
     slack = max(1e-6, 100 * unit) * np.abs(matrix).max((-2, -1), keepdims=True)
     checks.refuse_where(names[1], matrix, np.abs(matrix - matrix.mT) > slack, "a covariance must be symmetric")
-    values, vectors = np.linalg.eigh((matrix + matrix.mT) / 2)
+    matrix, style = (matrix + matrix.mT) / 2, merge_styles(mean_style, style)
+    with contextlib.suppress(np.linalg.LinAlgError):  # the faster way, unless a direction may be rounding
+        factor = np.linalg.cholesky(matrix)
+        if (factor.diagonal(0, -2, -1) ** 2 > np.sqrt(unit) * matrix.diagonal(0, -2, -1)).all():
+            return centre, factor, style
+    values, vectors = np.linalg.eigh(matrix)
     if (values < -slack[..., 0] * d).any():
         raise ValueError(f"{names[1]} has the eigenvalue {values.min():.3g}: a covariance is positive semi-definite")
     # The root would blow rounding up to 1e-8. It is measured along each eigenvector, as scales may differ widely.
     noise = 4 * d * unit * np.einsum("...ik,...ij,...jk->...k", np.abs(vectors), np.abs(matrix), np.abs(vectors))
     roots = np.sqrt(np.where(values > np.maximum(noise, -2 * values[..., :1]), values, 0))
-    return centre, vectors * roots[..., None, :] @ vectors.mT, merge_styles(mean_style, style)
+    return centre, vectors * roots[..., None, :] @ vectors.mT, style
 
 
 def _read_pair(mean1: Any, cov1: Any, mean2: Any, cov2: Any) -> tuple[Array, Array, Array, Array, Style]:
@@ -77,18 +85,22 @@ def distance(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLik
     5.0
     """
     x, first, y, second, style = _read_pair(mean1, cov1, mean2, cov2)
-    return style.wrap(np.sqrt(np.square(x - y).sum(-1) + _squared_norm(first - _aligned(second, first))))
+    shift, traces = np.square(x - y).sum(-1), _squared_norm(first) + _squared_norm(second)
+    bures = traces - 2 * np.linalg.svd(first.mT @ second, compute_uv=False).sum(-1)
+    if (shift + bures < CANCELLED * traces).any():
+        bures = _squared_norm(first - _aligned(second, first))
+    return style.wrap(np.sqrt(np.maximum(shift + bures, 0)))
 
 
 def map(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLike) -> AffineMap:
     """The optimal map from the first Gaussian to the second. Its matrix is symmetric."""
     x, first, y, second, style = _read_pair(mean1, cov1, mean2, cov2)
-    # With B^½ A B^½ = U S² Uᵀ, the matrix is B^½ U S⁻¹ Uᵀ B^½.
-    left, singular, _ = np.linalg.svd(second @ first)
+    # With the factors F and G, and Gᵀ F = U S Vᵀ, the matrix is G U S⁻¹ Uᵀ Gᵀ.
+    left, singular, _ = np.linalg.svd(second.mT @ first)
     inverses = np.divide(1, singular, out=np.zeros_like(singular), where=singular > 1e-14 * singular[..., :1])
     matrix = (second @ left) * inverses[..., None, :] @ (second @ left).mT
-    image = matrix @ first
-    if (_squared_norm(image @ image.mT - second @ second) > 1e-10 * _squared_norm(second @ second)).any():
+    image, wanted = matrix @ first, second @ second.mT
+    if (_squared_norm(image @ image.mT - wanted) > 1e-10 * _squared_norm(wanted)).any():
         raise ValueError("no map exists: cov2 spreads in a direction where cov1 has nothing to send. Use `geodesic`")
     return AffineMap(style.wrap(matrix), style.wrap(y - (matrix @ x[..., None])[..., 0]))
 
@@ -105,14 +117,14 @@ def geodesic(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLik
 def entropic(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLike, *, eps: float) -> Entropic:
     """The `value` and `cost` that `solve` would give at this eps, and the Gaussian plan's cross-covariance."""
     x, first, y, second, style = _read_pair(mean1, cov1, mean2, cov2)
-    quarter, (left, singular, right) = checks.number("eps", eps) / 4, np.linalg.svd(first @ second)
+    quarter, (left, singular, right) = checks.number("eps", eps) / 4, np.linalg.svd(first.mT @ second)
     # Each pair of singular directions has its own correlation r, and information -log(1 - r²) / 2.
     divisors = np.hypot(singular, quarter) + quarter
     correlations, information = singular / divisors, np.log1p(singular**2 / (2 * quarter * divisors)).sum(-1) / 2
     cost = (
         np.square(x - y).sum(-1) + _squared_norm(first) + _squared_norm(second) - 2 * np.vecdot(singular, correlations)
     )
-    cross = first @ left * correlations[..., None, :] @ right @ second
+    cross = first @ left * correlations[..., None, :] @ right @ second.mT
     return Entropic(style.wrap(cost + eps * information), style.wrap(cost), style.wrap(cross))
 
 
@@ -136,7 +148,7 @@ def barycenter(
         raise ValueError(f"means must be (K, d) and covs (K, d, d), not {centres.shape} and {factors.shape}")
     shares, totals, weight_style = checks.masses("weights", weights, centres.shape[-2:-1])
     shares, style = (shares / totals[..., None])[..., None], style.merge(weight_style)
-    # The inputs' roots are symmetric, so their mean has the full rank of their sum.
+    # The inputs' factors are all symmetric or all triangular, so their mean has the full rank of their sum.
     factor, lowest, waited = (shares[..., None] * factors).sum(-3), np.inf, 0
     with Control(tol, max_iter, progress) as control:
         while control.n_iter < control.max_iter and (tol == 0 or (lowest > tol and waited < PATIENCE)):

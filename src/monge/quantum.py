@@ -16,6 +16,8 @@ __all__ = ["OperatorScaling", "QuantumTransport", "scale_operator", "solve"]
 # An eigenvalue under this share of the trace is zero.
 EMPTY = 1e-14
 COOLING, LOOSE, PATIENCE = 4.0, 1e-2, 300
+# Of operator scaling, before Newton steps join in.
+PLAIN_STEPS = 20
 UNSCALABLE = "the operators map some subspace into a smaller one, so no scaling makes them doubly stochastic"
 
 
@@ -200,12 +202,37 @@ def _inverse_root(matrix: Array) -> Array:
     return vectors / np.sqrt(values) @ vectors.conj().T
 
 
+def _newton_scalings(scaled: Array) -> tuple[Array, Array]:
+    """exp(X / 2) and exp(Y / 2), for a step on the convex Σ |exp(X / 2) K exp(Y / 2)|² - tr X - n / m tr Y."""
+    _, n, m = scaled.shape
+
+    def sides(changes: Array) -> Array:
+        x, y = (changes @ scaled.conj().mT).sum(0), (scaled.conj().mT @ changes).sum(0)
+        return np.append(x + x.conj().T, y + y.conj().T).view(float) / 2
+
+    def unpack(vector: Array) -> tuple[Array, Array]:
+        entries = vector.view(scaled.dtype)
+        return entries[: n * n].reshape(n, n), entries[n * n :].reshape(m, m)
+
+    def hessian(vector: Array) -> Array:
+        x, y = unpack(vector)
+        return sides(x @ scaled + scaled @ y) + damping * vector
+
+    excess = np.append(np.eye(n), n / m * np.eye(m)).astype(scaled.dtype).view(float) - sides(scaled)
+    damping = np.abs(excess).max()
+    step = conjugate_gradients(hessian, lambda residual: residual, excess, 50 * (n + m), tolerance=0.1)
+    (s, u), (t, v) = map(np.linalg.eigh, unpack(step))
+    half = 0.5 / max(1.0, np.abs(s).max(), np.abs(t).max())
+    return u * np.exp(half * s) @ u.conj().T, v * np.exp(half * t) @ v.conj().T
+
+
 def scale_operator(
     operators: ArrayLike, *, tol: float = 1e-8, max_iter: int | None = None, progress: ProgressOption = False
 ) -> OperatorScaling:
     """Gurvits' scaling of Kraus operators (k, n, m): matrices L and R for which the K = L A R are doubly stochastic.
 
-    That is, Σ K K* is the identity, and Σ K* K is n / m times it. It normalises the two sides in turn.
+    That is, Σ K K* is the identity, and Σ K* K is n / m times it. It normalises the two sides in turn, and where that
+    is slow adds Newton steps.
     """
     given, style = _read("operators", operators)
     if given.ndim != 3 or not given.size:
@@ -223,10 +250,13 @@ def scale_operator(
             if (
                 0 < control.tol >= error
                 or control.n_iter >= control.max_iter
-                or (control.tol and control.n_iter > marked + 20_000)
+                or (control.tol and control.n_iter > marked + PATIENCE)
             ):
                 break
             left, scaled = (step := _inverse_root(rows)) @ left, step @ scaled
+            if control.n_iter > PLAIN_STEPS:
+                step, other = _newton_scalings(scaled)
+                left, right, scaled = step @ left, right @ other, step @ scaled @ other
             if np.abs(left).max() * np.abs(right).max() * np.abs(given).max() > 1e12:
                 raise ValueError(UNSCALABLE)
     result = OperatorScaling(*(_wrap(style, part) for part in (scaled, left, right)), **control.outcome(error))

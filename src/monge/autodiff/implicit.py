@@ -19,6 +19,8 @@ from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 # A cotangent of the plan, read at some pairs.
 Pairwise = Callable[[Array, Array], Any]
+# The largest residual that is accepted. MINRES measures its own against the size of the solution, which can be huge.
+ROUGHEST = 3e-3
 
 
 def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, weights: Array, tol: float) -> Array:
@@ -28,9 +30,12 @@ def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, we
     roots, size = np.sqrt(weights / weights.max() + 1e-30), len(target)
     scale = np.abs(target * roots).max() or 1.0
     operator = LinearOperator((size, size), lambda x: roots * apply(x / roots), dtype=float)
-    solution, failed = method(operator, target * roots / scale, rtol=tol, maxiter=min(20_000, 3 * size + 100))
+    wanted, rough = target * roots / scale, max(tol, ROUGHEST)
+    solution, failed = method(operator, wanted, rtol=tol, maxiter=min(20_000, 3 * size + 100))
     if failed:  # the map is only as symmetric as the solution is accurate
-        solution, failed = gmres(operator, target * roots / scale, rtol=tol, restart=200, maxiter=50)
+        solution, failed = gmres(operator, wanted, rtol=tol, restart=200, maxiter=50)
+    elif np.linalg.norm(operator @ solution - wanted) > rough * np.linalg.norm(wanted):
+        solution, failed = gmres(operator, wanted, solution, rtol=rough, restart=200, maxiter=50)
     if failed:
         raise ConvergenceError("the linear system of the gradient did not converge; raise eps or tol")
     return solution * scale / roots

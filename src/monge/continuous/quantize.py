@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,16 +43,21 @@ def _on_a_line(x: Array, a: Array, size: int) -> Atoms:
     return Atoms(centres[:, None], shares, float(a @ np.square(x - centres.repeat(np.diff(cuts)))), gap=0.0)
 
 
+@cache
+def _thread_pools() -> Any:
+    return require("threadpoolctl", "sklearn", "Quantising samples").ThreadpoolController()
+
+
 def _of_samples(x: Array, a: Array, size: int, control: Control, random: np.random.Generator) -> Atoms:
-    x, owners = np.unique(x[a > 0], axis=0, return_inverse=True)
-    a, most = np.bincount(owners, a[a > 0]), int(min(control.max_iter, PATIENCE))
+    x, a, most = x[a > 0], a[a > 0], int(min(control.max_iter, PATIENCE))
+    if len(np.unique(x[:, 0])) < size:  # there may be too few distinct points
+        x, owners = np.unique(x, axis=0, return_inverse=True)
+        a = np.bincount(owners, a)
     k_means = require("sklearn.cluster", "sklearn", "Quantising samples").KMeans
     model = k_means(min(size, len(x)), max_iter=most, tol=0, random_state=random.integers(2**31))
     with contextlib.ExitStack() as stack:
         if pool.forked():  # OpenMP would wait for ever for its parent's threads
-            stack.enter_context(
-                require("threadpoolctl", "sklearn", "Quantising samples").threadpool_limits(1, "openmp")
-            )
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="openmp"))
         model.fit(x, sample_weight=a)
     shares, control.n_iter = np.bincount(model.labels_, a, model.n_clusters), model.n_iter_
     moments = np.column_stack([np.bincount(model.labels_, a * axis, len(shares)) for axis in x.T])
@@ -86,7 +91,7 @@ def _lloyd(domain: Domain, points: Array, equal: bool, control: Control) -> Atom
             if diagram.sums[:, 4].min() < 1e-12:
                 diagram = cells.first_diagram(wanted)
             diagram, balance = cells.balance(
-                wanted, diagram, Control(1, None, False), 1e-6 if error < 2 * control.tol else 1e-2
+                wanted, diagram, Control(1, None, False), 1e-6 if error < 2 * control.tol else min(1e-2, error)
             )
             value = diagram.weights @ (wanted - diagram.sums[:, 0])
         masses, moves = diagram.sums[:, 0], cells.centroids(diagram) - cells.points

@@ -23,6 +23,10 @@ PER_POINT, FEWEST, MOST_AT_FIRST = 8, 2048, 20_000
 PATIENCE = 2000
 
 
+def _logs(potential: Array, masses: Array, eps: float) -> Array:
+    return potential / eps + log_of(masses) if eps else np.where(masses > 0, potential, -np.inf)
+
+
 class _Ascent:
     def __init__(self, sampler: Sampler, targets: Points, masses: Array, eps: float, seed: Any) -> None:
         self.sampler, self.targets, self.masses, self.eps = sampler, targets, masses, eps
@@ -36,12 +40,9 @@ class _Ascent:
             raise ValueError(f"the sampler gave shape {geometry.x.shape} when asked for {count} points")
         return geometry
 
-    def logs(self, potential: Array) -> Array:
-        return potential / self.eps + log_of(self.masses) if self.eps else np.where(self.masses > 0, potential, -np.inf)
-
     def shares(self, potential: Array, measure: bool = False) -> tuple[Array, float, Any]:
         """For fresh samples: each point's share of them, the dual objective, and if asked the first moments."""
-        geometry, logs, n = self.draw(self.size), self.logs(potential), len(potential)
+        geometry, logs, n = self.draw(self.size), _logs(potential, self.masses, self.eps), len(potential)
         x = geometry.positions(ROWS)
         if self.eps:
             minima = soft_minimum(geometry, self.eps, logs, ROWS)
@@ -79,13 +80,14 @@ def semidiscrete_sampled(
 
     `sampler(count, generator)` returns that many independent samples. The result's `value`, `cell_masses`, `centroids`
     and `error` are estimates from fresh samples, and the error includes their noise. The work grows as 1 / tol².
+    Points that coincide share a cell.
     """
     (targets, b, style), eps = read_targets(points, masses, metric=metric, p=p), checks.number("eps", eps, zero=True)
     if not callable(sampler):
         raise ValueError("sampler must be a function of a count and a NumPy generator; for given samples, use solve")
-    ascent = _Ascent(sampler, targets, b, eps, seed)
-    if not eps and len(np.unique(targets.x[b > 0], axis=0)) < np.count_nonzero(b):
-        raise ValueError("points that coincide cannot have cells of their own; merge them, or give eps")
+    _, firsts, groups = np.unique(targets.x, axis=0, return_index=True, return_inverse=True)
+    given, b = b, np.bincount(groups, b)
+    ascent = _Ascent(sampler, targets.take(firsts, firsts), b, eps, seed)
     first = ascent.draw(min(ascent.size, MOST_AT_FIRST))
     potential = np.array(solve(first, None, b, eps=eps, tol=1e-2)._solutions[0].g)
     rate, steps, scale = ascent.rate(potential) / 2, 8, np.maximum(b, 1 / ascent.size)
@@ -108,12 +110,13 @@ def semidiscrete_sampled(
             if error <= control.tol or control.n_iter >= most - 1:
                 break
     average -= b @ average
-    centroids = np.divide(moments, shares[:, None], out=targets.positions(COLUMNS).copy(), where=shares[:, None] > 0)
+    centroids = np.divide(moments, shares[:, None], out=targets.positions(COLUMNS)[firsts], where=shares[:, None] > 0)
+    average, centroids, shares = average[groups], centroids[groups], (shares / np.where(b > 0, b, 1))[groups] * given
     fields = style.wrap_each(
         value=value, potential=average, cell_masses=shares, centroids=targets.from_positions(centroids)
     )
     result = Semidiscrete(
-        **fields, **control.outcome(error), _targets=targets, _logs=ascent.logs(average), _style=style, eps=eps
+        **fields, **control.outcome(error), _targets=targets, _logs=_logs(average, given, eps), _style=style, eps=eps
     )
     control.conclude(result, [error])
     return result

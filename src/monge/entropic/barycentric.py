@@ -160,7 +160,7 @@ class Barycentric(Problem):
     def masses(self) -> Array:
         """The barycenter found by the latest sweep."""
         if max(self.slack, self.input_slack) == 0:
-            return np.exp(self.log_barycenter) / self.total
+            return (masses := np.exp(self.log_barycenter)) / masses.sum()
         if not self.debias:
             return np.exp(self.log_barycenter)
         # Here `log_barycenter` is the relaxed marginal of the plan from the barycenter to itself.

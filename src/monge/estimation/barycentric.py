@@ -16,6 +16,9 @@ from monge.geometry.protocol import COLUMNS, ROWS
 from monge.losses.sinkhorn import sinkhorn_divergence
 from monge.transport.solve import solve
 
+# The most barycenters in a line search.
+TRIALS = 5
+
 
 class Dictionary(NamedTuple):
     atoms: Any  # (size, *shape)
@@ -66,7 +69,7 @@ def barycentric_coordinates(
 
     with Control(tol, max_iter, progress) as control:
         weights, value, error = minimise(
-            objective, _first_weights(costs, parts, b[None], eps)[0], control, [(0, None)] * len(parts)
+            objective, _first_weights(costs, parts, b[None], eps)[0], control, [(0, None)] * len(parts), TRIALS
         )
     return concluded((weights / weights.sum(), value, error), merge_styles(style, target_style, costs.style), control)
 

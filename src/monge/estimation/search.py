@@ -41,9 +41,16 @@ def with_gradient(function: Callable[[Any], Any], at: Array, power: float) -> tu
 
 
 def minimise(
-    objective: Callable[[Array], tuple[float, Array]], start: Array, control: Control, bounds: Any = None
+    objective: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    control: Control,
+    bounds: Any = None,
+    trials: int = 20,
 ) -> tuple[Array, float, float]:
-    """L-BFGS, started again until that gains less than `tol` of the first value. Return the place, value and gain."""
+    """L-BFGS, started again until that gains less than `tol` of the first value. Return the place, value and gain.
+
+    A line search makes at most that many `trials`. Where the objective is noisy, the last ones all fail.
+    """
     from scipy.optimize import minimize
 
     best = *objective(start), start
@@ -60,7 +67,10 @@ def minimise(
         control.tell(min(error, 1), 0.0, 1 - 0.97**control.n_iter)
 
     while error > control.tol and control.n_iter < limit:
-        before, options = best[0], {"ftol": control.tol / 10, "gtol": 0, "maxiter": int(limit - control.n_iter)}
+        before, options = (
+            best[0],
+            {"ftol": control.tol / 10, "gtol": 0, "maxls": trials, "maxiter": int(limit - control.n_iter)},
+        )
         minimize(scaled, best[2], jac=True, method="L-BFGS-B", bounds=bounds, callback=count, options=options)
         error = (before - best[0]) / unit
     return best[2], best[0], error

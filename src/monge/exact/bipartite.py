@@ -9,14 +9,19 @@ from monge.core.arrays import Array
 from monge.exact.simplex import Simplex
 from monge.exact.units import Units, to_units
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
-from monge.kernels.cpu import simplex
+from monge.kernels.cpu import dense, simplex
 
 # Arcs taken for each row and each column: beside a split plan, at any other start, and at each pricing.
 BESIDE_PLAN, CANDIDATES, ADDED = 4, 8, 4
 # Bins for each one in a sample.
 SAMPLED = 4
-# The fewest bins that are worth a coarser level.
-COARSEST = 300
+# The most pairs for which a table of them all is faster than a warm start, than merged levels, than a sample, and
+# than a cold start.
+BEATS_WARM, BEATS_MERGED, BEATS_SAMPLE, BEATS_COLD = 2**13, 2**17, 2**20, 2**23
+# A side with at most this many bins is too short to merge, and one with at most that many too short to sample.
+FEW_TO_MERGE, FEW_TO_SAMPLE = 75, 600
+# Rows that are tested for a twin; the share of the next cheapest cost under which one is; the fewest worth testing.
+PROBES, TWIN, FEWEST_TWINS = 16, 0.3, 200
 # A pair improves the plan if its reduced cost is below this share of the potentials' size.
 ROUNDING = 4e-16
 # The toll grows by this factor. Mass within rounding may stay stranded once it has grown `TOLERANT` times.
@@ -45,6 +50,30 @@ def _joined(*lists: Entries) -> Entries:
     return tails, heads, costs
 
 
+def fits_whole(geometry: Geometry, start: Start | None) -> bool:
+    pairs, shorter = geometry.shape[ROWS] * geometry.shape[COLUMNS], min(geometry.shape)
+    if start is not None:
+        return pairs <= BEATS_WARM
+    if pairs <= BEATS_MERGED or geometry.merges:
+        return pairs <= (BEATS_MERGED if shorter > FEW_TO_MERGE else BEATS_SAMPLE)
+    return pairs <= (BEATS_SAMPLE if shorter > FEW_TO_SAMPLE else BEATS_COLD)
+
+
+def twins(geometry: Geometry, units: Units) -> Start | None:
+    """A start for two sides that are nearly the same, up to their order: each row with its nearest column."""
+    n, m = geometry.shape
+    if n != m or n < FEWEST_TWINS or geometry.may_forbid:
+        return None
+    probed = np.arange(0, n, n // PROBES)
+    costs = geometry.take(probed, None).dense()
+    least, second = np.partition(costs, 1)[:, :2].T
+    alike = (np.abs(least) < TWIN * second) & (units.a[probed] == units.b[costs.argmin(1)])
+    if alike.mean() < 0.9:
+        return None
+    f, (rows, columns, _) = geometry.cheapest(ROWS, np.zeros(m), 1)
+    return Start(f, rows, columns)
+
+
 def ordinary_size(costs: Array) -> float:
     """The size of the costs under the first wide gap. Too low an answer costs only time."""
     ranked = np.sort(np.abs(np.append(costs[costs < np.inf], 0)))
@@ -64,7 +93,7 @@ class Bipartite:
         spare = [int(units.b.sum()) - units.moved, units.moved - int(units.a.sum())]
         self.partial = any(spare)
         self.supply = np.concatenate([units.a, -units.b, spare] if self.partial else [units.a, -units.b])
-        self.pivots = 0
+        self.pivots, self.spare = 0, np.empty(0)
 
     def _merged_lists(self, *lists: Entries) -> Entries:
         return simplex.by_tail(len(self.supply), *_joined(*lists))
@@ -85,12 +114,10 @@ class Bipartite:
         costs[real] = self.geometry.pair_costs(tails[real], heads[real] - self.n)
         return costs
 
-    def _from_merged(self) -> tuple[Array, Entries, Array] | None:
+    def _from_merged(self) -> tuple[Array, Entries, Array]:
         """Solve with neighbours merged, and split that plan. Also return the potentials of the spare nodes."""
-        sizes = 2 if self.n > COARSEST // 4 else 1, 2 if self.m > COARSEST // 4 else 1
+        sizes = 2 if self.n > FEW_TO_MERGE else 1, 2 if self.m > FEW_TO_MERGE else 1
         merged = self.geometry.merged(self.units.a, self.units.b, sizes)
-        if merged is None:
-            return None
         firsts = np.arange(0, self.n, sizes[ROWS]), np.arange(0, self.m, sizes[COLUMNS])
         masses = np.add.reduceat(self.units.a, firsts[ROWS]), np.add.reduceat(self.units.b, firsts[COLUMNS])
         coarse = Bipartite(merged[0], Units(*masses, *self.units[2:]), self.dust)
@@ -100,8 +127,8 @@ class Bipartite:
             np.minimum(first + size, n) - 1 for first, size, n in zip(firsts, sizes, (self.n, self.m), strict=True)
         ]
         children = np.array([np.concatenate([rows, self.n + columns, spare]) for rows, columns in (firsts, lasts)])
-        arcs = self._split(*coarse.simplex.basis()[:3], children.astype(np.int32))
-        return merged[1].cheapest(ROWS, coarse.g, 1)[0], arcs, coarse.simplex.potential[coarse.n + coarse.m :]
+        arcs = self._split(*coarse.basis[:3], children.astype(np.int32))
+        return merged[1].cheapest(ROWS, coarse.g, 1)[0], arcs, coarse.spare
 
     def _split(self, tails: Array, heads: Array, flows: Array, children: Array) -> Entries:
         """A feasible forest from a coarse one, whose nodes each have a first and a last child.
@@ -134,24 +161,29 @@ class Bipartite:
         self.pivots = coarse.pivots
         return across.cheapest(ROWS, coarse.g, 1)[0]
 
-    def _plant_whole(self) -> Entries:
-        """Set up a cold basis for a problem so small that every pair can be a candidate."""
-        costs = self.geometry.dense()
-        self.first_toll = ordinary_size(costs.reshape(-1)[:: self.m // 3 * 2 + 1])
-        arcs, guess = simplex.all_arcs(costs, 4 * self.first_toll, len(self.supply))
-        self.simplex = Simplex(self.supply, _NO_ARCS, guess, self.first_toll)
-        return _joined(arcs, *self._spare_arcs()) if self.partial else arcs
+    def _solve_whole(self) -> bool:
+        """Try it on a table of all the costs. The spare nodes are one more row and one more column."""
+        n, m, costs, supply = self.n, self.m, self.geometry.dense(), self.supply
+        if self.partial:
+            nodes = np.concatenate([np.arange(n), [n + m], np.arange(n, n + m), [n + m + 1]], dtype=np.int32)
+            inner, costs, supply = costs, np.zeros((n + 1, m + 1)), supply[nodes]
+            costs[:n, :m], costs[n, m] = inner, np.inf
+        solved, self.basis, self.f, self.g, self.pivots = dense.solve(np.ascontiguousarray(costs), supply)
+        if self.partial:
+            self.basis = nodes[self.basis[0]], nodes[self.basis[1]], *self.basis[2:]
+            self.f, self.g, self.spare = self.f[:n], self.g[:m], np.array([self.f[n], -self.g[m]])
+        return solved
 
     def _plant(self, start: Start | None) -> Entries:
         """Set up the first basis, and return the first candidates."""
         geometry, spare, first, toll, reach = self.geometry, None, _NO_ARCS, 0.0, np.inf
-        if start is None and self.n + self.m > COARSEST and (merged := self._from_merged()):
-            f, first, spare = merged
+        if start is None and geometry.merges and not fits_whole(geometry, None):
+            f, first, spare = self._from_merged()
         else:
             if start is not None:
                 f, costs = start.f, geometry.pair_costs(start.rows, start.columns)
                 first = start.rows[costs < np.inf], start.columns[costs < np.inf] + self.n, costs[costs < np.inf]
-            elif min(self.n, self.m) > 2 * COARSEST and not geometry.may_forbid:
+            elif min(self.n, self.m) > FEW_TO_SAMPLE and not geometry.may_forbid:
                 f = self._from_sample()
             else:
                 f = geometry.cheapest(ROWS, np.zeros(self.m), 1)[0]
@@ -192,10 +224,11 @@ class Bipartite:
     def solve(self, start: Start | None) -> None:
         """Pivot on the candidates, and add the pairs that would improve the plan until there are none.
 
-        Afterwards `f` and `g` are feasible for all pairs.
+        Afterwards `f` and `g` are feasible for all pairs, `spare` has the other potentials, and `basis` the arcs.
         """
-        whole = start is None and self.n + self.m <= COARSEST
-        arcs, priced = self._plant_whole() if whole else self._plant(start), False
+        if fits_whole(self.geometry, start) and self._solve_whole():
+            return
+        arcs, priced = self._plant(start), False
         while True:
             pivots = self.simplex.optimise(arcs)
             if priced and pivots == 0:
@@ -217,3 +250,4 @@ class Bipartite:
             else:
                 priced = False
         self.pivots += self.simplex.pivots
+        self.basis, self.spare = self.simplex.basis(), self.simplex.potential[self.n + self.m :]

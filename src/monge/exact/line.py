@@ -22,6 +22,15 @@ def sort_orders(x: Array, y: Array) -> list[Array]:
     return _both_sides(np.argsort, x, y)
 
 
+def in_order(x: Array, a: Array, y: Array, b: Array) -> tuple[Array, Array, Array, Array]:
+    """Two measures with their points sorted."""
+    if a.min() == a.max() and b.min() == b.max():
+        x, y = _both_sides(np.sort, x, y)
+        return x, a, y, b
+    by_x, by_y = sort_orders(x, y)
+    return x[by_x], a[by_x], y[by_y], b[by_y]
+
+
 def mean_costs(x: Array, y: Array, a: Array | None, b: Array | None, p: float) -> Array:
     """W_p ** p between the rows of x (k, n) and y (k, m), whose masses (n,) and (m,) are scaled to total 1."""
     if a is None and b is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from monge.core.arrays import Array
 from monge.core.errors import NO_PLAN
-from monge.exact.bipartite import COARSEST, Bipartite, InfeasibleError, Start
+from monge.exact.bipartite import Bipartite, InfeasibleError, Start, fits_whole, twins
 from monge.exact.coupling import SparseCoupling
 from monge.exact.flow import min_cost_flow
 from monge.exact.line import sort_orders
@@ -72,8 +72,12 @@ def _by_simplex(geometry: Geometry, units: Units, start: Start | None, dust: flo
     used = [None if np.count_nonzero(masses) == len(masses) else np.flatnonzero(masses) for masses in units[:2]]
     part = geometry.take(*used)
     rows, columns = (np.arange(n) if some is None else some for some, n in zip(used, part.shape, strict=True))
-    if sum(part.shape) > COARSEST and (by_row := part.nearby_order(ROWS)) is not None:
-        by_column = part.nearby_order(COLUMNS)
+    if start is not None and fits_whole(part, start):
+        start = None
+    elif start is None and part.shape == geometry.shape and (matched := twins(part, units)):
+        start = matched
+    elif not fits_whole(part, start) and part.merges and (start is None or isinstance(part, Spatial)):
+        by_row, by_column = part.nearby_order(ROWS), part.nearby_order(COLUMNS)
         part, rows, columns = part.take(by_row, by_column), rows[by_row], columns[by_column]
     if start is not None:
         places = np.full(geometry.shape[ROWS], -1, np.int32), np.full(geometry.shape[COLUMNS], -1, np.int32)
@@ -85,7 +89,7 @@ def _by_simplex(geometry: Geometry, units: Units, start: Start | None, dust: flo
         level.solve(start)
     except InfeasibleError as error:
         raise _refuse(error.args[0]) from None
-    tails, heads, flows, costs = level.simplex.basis()
+    tails, heads, flows, costs = level.basis
     if level.partial:
         real = np.maximum(tails, heads) < level.n + level.m
         tails, heads, flows = tails[real], heads[real], flows[real]

@@ -11,10 +11,13 @@ from monge.core.arrays import Array, ArrayLike, Style, member_of, to_numpy
 from monge.core.devices import Device
 from monge.geometry.offload import DeviceCosts
 from monge.geometry.operators import Shared, can_share, matrix_tiles, tiled_operator
-from monge.geometry.protocol import FULL_ACCURACY, Entries, Geometry, Gibbs
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Entries, Geometry, Gibbs
 from monge.kernels.cpu import sparse, tiles
+from monge.kernels.cpu.ordering import kd_order
 
 SAMPLE = 1024
+# Neighbours are sought where both sides have this many bins. They exist if a few directions explain most of the costs.
+FEWEST_TO_EMBED, LANDMARKS, DIRECTIONS, EXPLAINED = 1000, 32, 4, 0.9
 COST_RULE = "a cost must be finite, or +inf to forbid the pair"
 
 
@@ -92,10 +95,41 @@ class DenseMatrix(_Matrix):
         return self if device == self.device else DenseMatrix(self.costs, self.style, device)
 
     def take(self, rows: Array | None, columns: Array | None) -> Geometry:
-        if rows is None and columns is None:
-            return self
-        costs = self.costs if rows is None else self.costs.take(rows, 0)
-        return DenseMatrix(costs if columns is None else costs.take(columns, 1), self.style)
+        if columns is None:
+            return self if rows is None else DenseMatrix(self.costs.take(rows, 0), self.style)
+        picks = np.arange(self.shape[ROWS]) if rows is None else rows
+        costs = np.empty((len(picks), len(columns)))
+        pool.run(tiles.pick_entries, len(costs), 2 * costs.size, self.costs, picks, columns, costs)
+        return DenseMatrix(costs, self.style)
+
+    @cached_property
+    def _embeddings(self) -> tuple[Array, Array] | None:
+        """Coordinates for both sides, from their costs to a few landmarks, if the matrix behaves like a distance."""
+        if min(self.shape) <= FEWEST_TO_EMBED:
+            return None
+        rows, columns = (np.arange(LANDMARKS) * n // LANDMARKS for n in self.shape)
+        parts = self.costs[:, columns], self.costs[rows].T
+        # A ban in all but name must not enter a first basis.
+        if self.may_forbid or not 0 < np.ptp(self._extremes) < 100 * np.ptp(np.percentile(parts[ROWS][rows], [10, 90])):
+            return None
+        x, y = ((part - part.mean(1, keepdims=True)) / np.ptp(self._extremes) for part in parts)
+        left, sizes, right = np.linalg.svd(x[rows] - x[rows].mean(0))
+        if not np.square(sizes[:DIRECTIONS]).sum() > EXPLAINED * np.square(sizes).sum():
+            return None
+        scales = 1 / np.sqrt(sizes[:DIRECTIONS] + 1e-3 * sizes[0])
+        return x @ right[:DIRECTIONS].T * scales, y @ left[:, :DIRECTIONS] * scales
+
+    @property
+    def merges(self) -> bool:
+        return self._embeddings is not None
+
+    def nearby_order(self, side: int) -> Array:
+        assert self._embeddings
+        return kd_order(self._embeddings[side], 2)
+
+    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple[Geometry, Geometry]:
+        across = self.take(None, np.arange(0, len(b), sizes[COLUMNS]))
+        return across.take(np.arange(0, len(a), sizes[ROWS]), None), across
 
     def shares_kernel(self, eps: float) -> bool:
         spread = self._extremes[1] - self._extremes[0]

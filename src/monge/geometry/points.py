@@ -319,17 +319,20 @@ class Points(Spatial):
         return float(1.5 * np.median(nearest)) ** self.p if len(nearest) else 1.0
 
     def take(self, rows: Array | None, columns: Array | None) -> "Points":
+        if rows is None and columns is None:
+            return self
         return self._between(
             *(c if i is None else c.take(i) for c, i in zip(self._clouds, (rows, columns), strict=True))
         )
 
-    def nearby_order(self, side: int) -> Array | None:
-        points = self._clouds[side].embedded
-        return kd_order(points, 2) if points.shape[1] <= MOST_DIMENSIONS else None
+    @property
+    def merges(self) -> bool:
+        return self._clouds[ROWS].embedded.shape[1] <= MOST_DIMENSIONS
 
-    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple["Points", "Points"] | None:
-        if self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:
-            return None
+    def nearby_order(self, side: int) -> Array:
+        return kd_order(self._clouds[side].embedded, 2)
+
+    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple["Points", "Points"]:
         for cloud in self._clouds:
             cloud.order = np.arange(len(cloud.points))
         # A centroid may be no valid point of a sphere, or of the user's own metric.
@@ -347,7 +350,7 @@ class Points(Spatial):
         return self.x.shape[-1] == 1 and self._metric.name == "euclidean"
 
     def coarser(self) -> Coarsening | None:
-        if not self.quadratic or self._clouds[ROWS].embedded.shape[1] > MOST_DIMENSIONS:
+        if not (self.quadratic and self.merges):
             return None
         return _MergedPoints(self) if max(self.shape) >= FEWEST_TO_MERGE else None
 

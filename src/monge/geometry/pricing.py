@@ -24,13 +24,18 @@ class Priced(ABC):
     def take(self, rows: Array | None, columns: Array | None) -> Any:
         """The geometry of some of the bins; None takes all of a side."""
 
-    def nearby_order(self, side: int) -> Array | None:
-        """An order in which short aligned runs of bins are neighbours, if there is such a thing."""
-        return None
+    @property
+    def merges(self) -> bool:
+        """Whether it has `nearby_order` and `merged`."""
+        return False
 
-    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple[Any, Any] | None:
+    def nearby_order(self, side: int) -> Array:
+        """An order in which short aligned runs of bins are neighbours."""
+        raise NotImplementedError
+
+    def merged(self, a: Array, b: Array, sizes: tuple[int, int]) -> tuple[Any, Any]:
         """For bins in `nearby_order`: the geometry of their runs, and that of these rows against the columns' runs."""
-        return None
+        raise NotImplementedError
 
     def convex_line(self) -> tuple[Array, Array, float] | None:
         """x, y and p, if the cost is abs(x - y) ** p on a line with p >= 1."""

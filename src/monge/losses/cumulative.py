@@ -6,10 +6,13 @@ import numpy as np
 
 from monge.autodiff.call import loss
 from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
+from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, stack
+from monge.exact.line import in_order
 from monge.geometry import as_geometry
 from monge.geometry.masses import read_masses
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
+from monge.kernels.cpu.line import cumulative_gaps
 
 
 def _compare(geometry: Any, a: ArrayLike | None, b: ArrayLike | None, largest: bool) -> Differentiable:
@@ -18,15 +21,22 @@ def _compare(geometry: Any, a: ArrayLike | None, b: ArrayLike | None, largest: b
         raise ValueError("cumulative distributions need Points or a Grid on a line, with the usual distance")
     given = read_masses(geometry, a, b)
     n, members, shape, scaled = geometry.shape[ROWS], [], given.batch_shape, given.scaled()
+
+    def points(index: checks.Shape) -> list[Array]:
+        return [member_of(geometry.positions(side), 2, index)[:, 0] for side in (ROWS, COLUMNS)]
+
     for index in batch_indices(shape):
-        pooled = np.concatenate([member_of(geometry.positions(side), 2, index)[:, 0] for side in (ROWS, COLUMNS)])
-        first, second = scaled.member(index)
-        (atoms, places), signed = np.unique(pooled, return_inverse=True), np.append(first, -second)
-        gaps, widths = np.cumsum(np.bincount(places, signed)), np.diff(atoms, append=atoms[-1])
-        members.append((np.abs(gaps).max() if largest else np.sqrt(widths @ gaps**2), gaps, widths, places, signed))
+        (x, y), (first, second) = points(index), scaled.member(index)
+        atoms, gaps = cumulative_gaps(*in_order(x, first, y, second))
+        value = (
+            np.abs(gaps).max() if largest else np.sqrt(np.einsum("i,i,i", atoms[1:] - atoms[:-1], gaps[:-1], gaps[:-1]))
+        )
+        members.append((value, atoms, gaps))
 
     def pull(cotangent: Array, gradients: Gradients) -> None:
-        for index, (value, gaps, widths, places, signed) in zip(batch_indices(shape), members, strict=True):
+        for index, (value, atoms, gaps) in zip(batch_indices(shape), members, strict=True):
+            places, widths = np.searchsorted(atoms, np.append(*points(index))), np.diff(atoms, append=atoms[-1])
+            signed = np.append(*scaled.member(index)) * np.where(np.arange(len(places)) < n, 1, -1)
             if largest:
                 found = cotangent[index] * np.sign(gaps[top := np.abs(gaps).argmax()]) * (places <= top)
             else:

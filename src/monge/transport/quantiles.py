@@ -6,6 +6,7 @@ import numpy as np
 
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
+from monge.kernels.cpu import line
 
 
 def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
@@ -17,16 +18,20 @@ def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | N
 
 
 def _steps(values: Array, masses: Array) -> tuple[Array, Array]:
-    """The distinct values that have mass, in order, and the share of the mass up to each."""
-    atoms, which = np.unique(values[masses > 0], return_inverse=True)
+    """The values that have mass, in order, and the share of the mass before each, then 1."""
+    if masses.min() == masses.max():
+        return np.sort(values), np.arange(len(values) + 1) / len(values)
+    order = np.flatnonzero(masses)[np.argsort(values[masses > 0])]
     # Dividing by the largest keeps equal masses whole, so that their sums are exact.
-    cumulative = np.cumsum(np.bincount(which, masses[masses > 0] / masses.max()))
-    return atoms, cumulative / cumulative[-1]
+    cumulative = np.append(0, np.cumsum(masses[order] / masses.max()))
+    return values[order], cumulative / cumulative[-1]
 
 
 def _quantiles(values: Array, masses: Array, levels: Array) -> Array:
+    if masses.min() == masses.max():
+        return np.sort(values)[np.maximum(np.ceil(levels * (len(values) * (1 - 1e-15))).astype(int) - 1, 0)]
     atoms, shares = _steps(values, masses)
-    return atoms[np.searchsorted(shares, levels * (1 - 1e-15))]
+    return atoms[np.searchsorted(shares[1:], levels * (1 - 1e-15))]
 
 
 def quantile(points: ArrayLike, levels: ArrayLike, masses: ArrayLike | None = None) -> Any:
@@ -60,8 +65,7 @@ def monotone_map(
     shape, mapped = checks.batch_shape(**{name: array.shape[:-1] for name, array in arrays.items()}), []
     for index in batch_indices(shape):
         xs, weights, ys, others, wanted = (member_of(array, 1, index) for array in arrays.values())
-        atoms, shares = _steps(xs, weights)
-        shares = np.concatenate([[0], shares])
-        ranks = (shares[np.searchsorted(atoms, wanted)] + shares[np.searchsorted(atoms, wanted, "right")]) / 2
-        mapped.append(_quantiles(ys, others, ranks))
+        (atoms, shares), order, found = _steps(xs, weights), np.argsort(wanted), np.empty(len(wanted))
+        found[order] = _quantiles(ys, others, line.middle_ranks(atoms, shares, wanted[order]))
+        mapped.append(found)
     return merge_styles(source_style, target_style).wrap(stack(mapped, shape))

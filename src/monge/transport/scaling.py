@@ -2,7 +2,8 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from monge.entropic.coupling import EntropicCoupling
 from monge.entropic.problem import log_of
 from monge.entropic.solver import Request, solve_entropic
 from monge.geometry import as_geometry
-from monge.geometry.protocol import COLUMNS, ROWS
+from monge.geometry.matrix import SparseMatrix
 from monge.transport.solve import equal_within
 
 # The projective diameter is exact up to this many operations, and bounded from above beyond it.
@@ -32,8 +33,31 @@ class Scaling:
     converged: bool
     error: float  # the L1 violation of the sums, relative to their total
     n_iter: int
-    contraction: float  # A shrinks Hilbert's projective metric by this factor, or more; 1 if it has a zero
-    bound: float  # no entry of log(matrix) lies further than this from its limit; inf if A has a zero
+    _coupling: EntropicCoupling = field(repr=False)
+    _sums: tuple[Array, Array] = field(repr=False)
+
+    @cached_property
+    def _diameter(self) -> float:
+        geometry, (n, m) = self._coupling.geometry, self._coupling.geometry.shape
+        if isinstance(geometry, SparseMatrix) and geometry.matrix.nnz < n * m:
+            return math.inf
+        return _projective_diameter(-geometry.dense()[np.ix_(*(sums > 0 for sums in self._sums))])
+
+    @property
+    def contraction(self) -> float:
+        """A shrinks Hilbert's projective metric by this factor, or more; 1 if it has a zero."""
+        return math.tanh(self._diameter / 4)
+
+    @property
+    def bound(self) -> float:
+        """No entry of log(matrix) lies further than this from its limit (Franklin and Lorenz, 1989); inf if A has a
+        zero.
+        """
+        mismatch = max(
+            np.ptp(log_of(self._coupling.marginal(side)[sums > 0] / sums[sums > 0]))
+            for side, sums in enumerate(self._sums)
+        )
+        return float(mismatch + 1e-15) * (1 + math.exp(self._diameter / 2)) / 2 if self._diameter < 1400 else math.inf
 
 
 def _projective_diameter(logs: Array) -> float:
@@ -98,7 +122,7 @@ def scale_matrix(
         raise ValueError(f"row_sums add up to {a_total:.9g} and column_sums to {b_total:.9g}; no matrix has both")
     a, b, style = a * (total / a_total), b * (total / b_total), merge_styles(style, a_style, b_style)
     with Control(default_tolerance(style) if tol is None else tol, max_iter, progress) as control:
-        request = Request(as_geometry(costs), a, b, (), 1.0, accuracy=0, names=("row_sums", "column_sums"))
+        request = Request(as_geometry(costs, copy=False), a, b, (), 1.0, accuracy=0, names=("row_sums", "column_sums"))
         (solution,) = solve_entropic(request, control)
 
     coupling = solution.coupling
@@ -106,21 +130,11 @@ def scale_matrix(
     log_u, log_v = coupling.logs
     balance = (log_v[b > 0].mean() - log_u[a > 0].mean()) / 2
     if dense:
-        scaled, logs = style.wrap(coupling.dense()), -costs[np.ix_(a > 0, b > 0)]
+        scaled = style.wrap(coupling.dense())
     else:
         data = style.wrap(np.exp(log_u[entries.row] + log_v[entries.col] - costs.data))
         scaled = type(entries)((data, entries.coords), entries.shape).tocsr()
-        logs = -costs.toarray()[np.ix_(a > 0, b > 0)] if entries.nnz == n * m else np.array(-np.inf)
-    # The rows are exact, so only the columns show the distance to the limit (Franklin and Lorenz, 1989).
-    diameter = _projective_diameter(logs)
-    mismatch = max(
-        np.ptp(log_of(coupling.marginal(side)[sums > 0] / sums[sums > 0])) for side, sums in ((ROWS, a), (COLUMNS, b))
-    )
-    bound = (mismatch + 1e-15) * (1 + math.exp(diameter / 2)) / 2 if diameter < 1400 else math.inf
-    factors = style.wrap(log_u + balance), style.wrap(log_v - balance)
-    error = float(solution.error)
-    result = Scaling(
-        scaled, *factors, error <= control.tol, error, solution.n_iter, math.tanh(diameter / 4), float(bound)
-    )
+    factors, error = (style.wrap(log_u + balance), style.wrap(log_v - balance)), float(solution.error)
+    result = Scaling(scaled, *factors, error <= control.tol, error, solution.n_iter, coupling, (a, b))
     control.conclude(result, [error])
     return result

@@ -112,7 +112,7 @@ def guess(
         return bound, 0.0
     for i in range(0, n, 4):
         for j in range(m):
-            spread += table[rows[i], j] - f[i] - g[j]
+            spread += table[rows[i], j] - f[i] - g[j] if table[rows[i], j] < np.inf else 0.0
     eps = spread / (m * ((n + 3) // 4)) / 4
     if not 1e-300 < eps < 1e300:
         return bound, 0.0

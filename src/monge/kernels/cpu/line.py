@@ -58,3 +58,30 @@ def monotone_costs(x: Array, a: Array, y: Array, b: Array, p: float, out: Array,
             source = source if source else m if uniform else a[k, min(i, n - 1)]
             target = target if target else n if uniform else b[k, min(j, m - 1)]
         out[k] = total / mass
+
+
+@kernel
+def middle_ranks(atoms: Array, shares: Array, places: Array) -> Array:
+    """For sorted places, the mean of the shares under them and up to them. `shares` is that before each atom, then 1."""
+    ranks, under, up_to = np.empty(len(places)), 0, 0
+    for k in range(len(places)):
+        while under < len(atoms) and atoms[under] < places[k]:
+            under += 1
+        while up_to < len(atoms) and atoms[up_to] <= places[k]:
+            up_to += 1
+        ranks[k] = (shares[under] + shares[up_to]) / 2
+    return ranks
+
+
+@kernel
+def cumulative_gaps(x: Array, a: Array, y: Array, b: Array) -> tuple[Array, Array]:
+    """For two sorted measures, their distinct points and the difference of the masses up to each."""
+    n, m = len(x), len(y)
+    atoms, gaps, i, j, used, gap = np.empty(n + m), np.empty(n + m), 0, 0, 0, 0.0
+    for _ in range(n + m):
+        left, right = x[min(i, n - 1)] if i < n else np.inf, y[min(j, m - 1)] if j < m else np.inf
+        first = left <= right
+        place, gap = min(left, right), gap + (a[min(i, n - 1)] if first else -b[min(j, m - 1)])
+        used += used == 0 or place > atoms[used - 1]
+        atoms[used - 1], gaps[used - 1], i, j = place, gap, i + first, j + (not first)
+    return atoms[:used], gaps[:used]

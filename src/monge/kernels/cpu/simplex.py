@@ -260,18 +260,3 @@ def tree_arcs(tree: Tree) -> tuple[Array, Array, Array, Array]:
         flows[used], costs[used] = abs(tree.flow[node]), tree.rise[node] if up else -tree.rise[node]
         used += above != root
     return tails[:used], heads[:used], flows[:used], costs[:used]
-
-
-@kernel
-def all_arcs(costs: Array, reach: float, nodes: int) -> tuple[tuple[Array, Array, Array], Array]:
-    """The allowed pairs of a matrix as arcs, and potentials from its row and column minima, at most `reach` in size."""
-    (n, m), used, guess = costs.shape, 0, np.zeros(nodes)
-    tails, heads, prices = np.empty(n * m, np.int32), np.empty(n * m, np.int32), np.empty(n * m)
-    guess[n : n + m] = -reach
-    for i in range(n):
-        guess[i] = max(-reach, min(reach, costs[i].min()))
-        for j in range(m):
-            guess[n + j] = min(reach, max(guess[n + j], guess[i] - costs[i, j]))
-            tails[used], heads[used], prices[used] = i, n + j, costs[i, j]
-            used += costs[i, j] < np.inf
-    return (tails[:used], heads[:used], prices[:used]), guess

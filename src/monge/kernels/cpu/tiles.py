@@ -149,6 +149,14 @@ def fill_costs(tiles: Tiles, out: Array, start: int, stop: int) -> None:
 
 
 @kernel
+def pick_entries(matrix: Array, rows: Array, columns: Array, out: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        row = matrix[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = row[np.uint64(columns[j])]
+
+
+@kernel
 def sample_costs(tiles: Tiles, m: int) -> Array:
     """The costs from a few tiles to a few columns, all evenly spread."""
     chosen, step = np.arange(0, m, m // 16 + 1, dtype=np.int32), len(tiles.rows) // 8 + 1
