@@ -310,3 +310,16 @@ def test_under_jit_a_failure_is_nan_and_not_converged():
 
     value, converged = jax.jit(function)(X)
     assert (np.isnan(value), bool(converged)) == (True, False)
+
+
+@pytest.mark.parametrize("debias", [False, True])
+def test_a_barycenter_on_a_long_grid_keeps_its_smoothest_gradient(debias):
+    """The mean of a barycenter is the weighted mean of the inputs' means."""
+    x = np.arange(1000.0)
+    measures = np.array([1 + x / 100, 11 - x / 100]) / np.array([[5995], [6005]])
+    _, in_measures, in_weights = monge.grad(
+        lambda m, w: monge.barycenter(monge.Grid(1000), m, w, debias=debias).masses, measures, [0.5, 0.5], cotangent=x
+    )
+    means = measures @ x
+    assert in_weights == approx(means - means.mean(), rel=2e-3)
+    assert np.abs(in_measures - (x - means[:, None]) / 2).mean() < 0.2

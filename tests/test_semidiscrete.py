@@ -155,3 +155,9 @@ def test_points_that_coincide_share_a_sampled_cell():
     assert result.cell_masses == approx([0.25, 0.5, 0.25], abs=0.02)
     assert result.centroids == approx([0.75, 0.25, 0.75], abs=0.02)
     assert result.value == approx(1 / 12, rel=0.05)
+
+
+def test_sampled_cells_do_not_depend_on_how_far_away_the_points_are(random):
+    points = random.normal(size=(20, 2))
+    near, far = (monge.semidiscrete_sampled(lambda n, r: r.normal(size=(n, 2)), points + shift) for shift in (0, 3e6))
+    assert far.centroids == approx(near.centroids, abs=0.1)

@@ -24,7 +24,7 @@ def _child(call, small, given, pipe):
         call(*small)
         pipe.send(None)
         times = []
-        while sum(times) < 0.02:
+        while sum(times) < 0.02 or (len(times) < 2 and times[0] < 0.1):
             start, result = time.perf_counter(), call(*given)
             times.append(time.perf_counter() - start)
         pipe.send((min(times), float(result) if isinstance(result, float | np.floating) else None))

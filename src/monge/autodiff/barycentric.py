@@ -6,15 +6,25 @@ the change of log d.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from monge.autodiff.implicit import solve_linear
+from monge.autodiff.linear import Map, solve_linear
 from monge.core.arrays import Array
 from monge.entropic.barycentric import Barycentric
 from monge.entropic.coupling import EntropicCoupling
+from monge.entropic.problem import log_of
+from monge.entropic.sparsifier import Sparsifier
 from monge.geometry.operators import batch_means
 from monge.geometry.protocol import ROWS, Entries
+
+# Added to the Hessians. It must be far under their smoothest modes, which fall as eps over the squared diameter.
+DAMPING = 1e-10
+# Detail that the blur shrinks to under this many times `tol` is not determined in a debiased barycenter, and is damped.
+DETAIL = 10
+# The heaviest inputs, whose plans make the preconditioner.
+SAMPLED = 3
 
 
 class Linearised:
@@ -28,6 +38,10 @@ class Linearised:
         problem.gibbs.rows.softmin(problem.g, problem.log_mass, self.minima)
         if problem.own is not None:
             problem.own.softmin(self.log_d, 0 * log_d, self.own_minima)
+        # Each plan's marginal over the barycenter. With these the equations are symmetric, however loose the solve.
+        with np.errstate(invalid="ignore"):
+            logs = (self.log_d - log_of(self.masses) + part for part in (self.w - self.minima, -self.own_minima))
+            self.fills, self.own_fills = (np.exp(np.nan_to_num(part).clip(-5, 5)) for part in logs)
 
     def _given_columns(self, values: Array) -> Array:
         return batch_means(self.problem.gibbs.columns, self.w, self.log_d, self.problem.g, values)
@@ -35,9 +49,32 @@ class Linearised:
     def _hessians(self, values: Array) -> Array:
         """Each H_s times its row of the values, over a."""
         problem = self.problem
-        return values - batch_means(
-            problem.gibbs.rows, problem.g, problem.log_mass, self.minima, self._given_columns(values)
-        )
+        means = batch_means(problem.gibbs.rows, problem.g, problem.log_mass, self.minima, self._given_columns(values))
+        return self.fills * (values - means)
+
+    def _preconditioner(self, free: Array) -> Map:
+        """The plans share their rows, so the Laplacian of some of them together stands for each."""
+        problem, edges, nodes, sparsifier = self.problem, [], self.problem.n, Sparsifier()
+        heaviest, masses = np.argsort(-problem.weights)[:SAMPLED], self.masses + 1e-30 * self.masses.max()
+        for s in heaviest:
+            geometry = problem.geometry.of_input(s)
+            h = (problem.g[s] + problem.log_mass[s])[: geometry.shape[1]]
+            i, j, shares = sparsifier.sample(geometry.gibbs(problem.eps, 1e-7).rows, h, free)
+            edges.append((i, nodes + j, shares * masses[i] / len(heaviest)))
+            nodes += len(h)
+        ground = np.pad(masses * np.where(free, DAMPING, 1), (0, nodes - problem.n))
+        left, right, weights = (np.concatenate(part) for part in zip(*edges, strict=True))
+        inverse = sparsifier.inverse(left, right, weights, ground)
+
+        def apply(residual: Array) -> Array:
+            rows = problem.split(residual)[0]
+            mean, sums = problem.weights @ rows, rows @ masses
+            solved = np.array([inverse(masses * row) for row in rows - mean - (sums - mean @ masses)[:, None]])
+            # Constants, and what all the inputs share, change nothing.
+            solved += mean + (sums - mean @ masses - solved @ masses)[:, None]
+            return np.append(solved, residual[solved.size :])
+
+        return apply
 
     def entries(self, s: int | None) -> Iterator[Entries]:
         """Those of plan s, or with None of the plan from the barycenter to itself."""
@@ -54,11 +91,8 @@ class Linearised:
     def adjoint(self, cotangent: Array) -> tuple[Array, Array, Array, Array]:
         """Multipliers p_s and p_0 with H_s p_s = H_0 p_0 = -q and Σ weight_s p_s - p_0 = cotangent.
 
-        Return p_s, its mean given each column, p_0 and q. The system is damped by `tol`, as modes that are flatter than
-        that are not determined in the barycenter itself.
+        Return p_s, its mean given each column, p_0 and q.
         """
-        from scipy.sparse.linalg import cg, minres
-
         problem, weights = self.problem, self.problem.weights
         cotangent = cotangent - self.masses @ cotangent
         # Far tails have not converged as ratios, so their multipliers would grow until rounding swamps the rest.
@@ -70,16 +104,17 @@ class Linearised:
 
         def equations(unknowns: Array, offset: Array | float = 0.0) -> Array:
             p, own = multipliers(unknowns, offset)
-            forces, damped = self._hessians(p), self.tol / 10 * problem.split(unknowns)[0]
+            forces, damped = self._hessians(p), DAMPING * problem.split(unknowns)[0]
             found = (forces - weights @ forces + damped) * free
             if problem.own is None:
                 return found.ravel()
-            back = (1 + self.tol / 10) * own + batch_means(problem.own, self.log_d, 0 * own, self.own_minima, own)
+            blurred = batch_means(problem.own, self.log_d, 0 * own, self.own_minima, own)
+            back = self.own_fills * (own + blurred + min(DETAIL * self.tol, 0.1) * (own - blurred))
             return np.append(found, (weights @ forces - back) * free)
 
         metric = np.outer(np.append(weights, [1.0] * problem.debias), self.masses).ravel()
-        method, rtol = (minres, self.tol / 100) if problem.debias else (cg, self.tol / 10)
-        p, own = multipliers(
-            solve_linear(method, equations, -equations(np.zeros(problem.size), cotangent), metric, rtol), cotangent
-        )
+        target, rough = -equations(np.zeros(problem.size), cotangent), partial(self._preconditioner, free)
+        tol = max(min(self.tol * (DETAIL if problem.debias else 1), 1e-3), 1e-9)
+        solution = solve_linear(equations, rough, target, metric, tol, definite=not problem.debias)
+        p, own = multipliers(solution, cotangent)
         return p, self._given_columns(p), own[0], -self.masses * (weights @ self._hessians(p))

@@ -6,39 +6,21 @@ So one linear system of the size of the masses takes the place of a record of th
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from monge.autodiff.envelope import STEEPEST, Solved
+from monge.autodiff.linear import Map, solve_linear
 from monge.core.arrays import Array
-from monge.core.errors import ConvergenceError
 from monge.entropic.coupling import minima_under
 from monge.entropic.problem import log_of
+from monge.entropic.sparsifier import Sparsifier
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 # A cotangent of the plan, read at some pairs.
 Pairwise = Callable[[Array, Array], Any]
-# The largest residual that is accepted. MINRES measures its own against the size of the solution, which can be huge.
-ROUGHEST = 3e-3
-
-
-def solve_linear(method: Any, apply: Callable[[Array], Array], target: Array, weights: Array, tol: float) -> Array:
-    """x with apply(x) = target, for a map that is symmetric under the weights."""
-    from scipy.sparse.linalg import LinearOperator, gmres
-
-    roots, size = np.sqrt(weights / weights.max() + 1e-30), len(target)
-    scale = np.abs(target * roots).max() or 1.0
-    operator = LinearOperator((size, size), lambda x: roots * apply(x / roots), dtype=float)
-    wanted, rough = target * roots / scale, max(tol, ROUGHEST)
-    solution, failed = method(operator, wanted, rtol=tol, maxiter=min(20_000, 3 * size + 100))
-    if failed:  # the map is only as symmetric as the solution is accurate
-        solution, failed = gmres(operator, wanted, rtol=tol, restart=200, maxiter=50)
-    elif np.linalg.norm(operator @ solution - wanted) > rough * np.linalg.norm(wanted):
-        solution, failed = gmres(operator, wanted, solution, rtol=rough, restart=200, maxiter=50)
-    if failed:
-        raise ConvergenceError("the linear system of the gradient did not converge; raise eps or tol")
-    return solution * scale / roots
 
 
 class Conditional:
@@ -123,10 +105,21 @@ class Adjoint:
             change = np.where(spare, np.average(change[spare], weights=weights[spare]), change)
         return change / (1 + self.eps / self.solved.rho[side])
 
+    def _preconditioner(self, damping: float, centred: Map) -> Map:
+        """The bins with mass to spare are as good as held still."""
+        rows, masses, sparsifier = (
+            self.given[ROWS],
+            self.marginals[ROWS] + 1e-30 * self.marginals[ROWS].max(),
+            Sparsifier(),
+        )
+        i, j, shares = sparsifier.sample(rows.operator, rows.h, self.marginals[ROWS] > 0)
+        slack = [self.eps / rho + self._spare(side) for side, rho in enumerate(self.solved.rho)]
+        ground = np.append(masses * (damping + slack[ROWS]), self.marginals[COLUMNS] * slack[COLUMNS])
+        inverse = sparsifier.inverse(i, len(masses) + j, shares * masses[i], ground)
+        return lambda residual: centred(inverse(masses * centred(residual))) + residual - centred(residual)
+
     def finish(self) -> list[Array]:
         """The gradients in the masses. Those in the costs are then in `costs`."""
-        from scipy.sparse.linalg import cg
-
         (rows, columns), solved = self.given, self.solved
         used = [marginal > 1e-250 for marginal in self.marginals]
         pushes = [
@@ -142,7 +135,11 @@ class Adjoint:
 
         target = self._respond(ROWS, pushes[ROWS] - rows.mean(self._respond(COLUMNS, pushes[COLUMNS])))
         first = solve_linear(
-            cg, lambda v: apply(v) + v - centred(v), centred(target), self.marginals[ROWS], max(tol / 10, 1e-13)
+            lambda v: apply(v) + v - centred(v),
+            partial(self._preconditioner, tol / 1e3, centred),
+            centred(target),
+            self.marginals[ROWS],
+            max(tol / 10, 1e-13),
         )
         first = self._respond(ROWS, np.where(used[ROWS], first, 0)) * (1 + self.eps / solved.rho[ROWS])
         multipliers = first, self._respond(COLUMNS, pushes[COLUMNS] - columns.mean(first))

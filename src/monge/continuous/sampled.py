@@ -90,6 +90,7 @@ def semidiscrete_sampled(
     ascent = _Ascent(sampler, targets.take(firsts, firsts), b, eps, seed)
     first = ascent.draw(min(ascent.size, MOST_AT_FIRST))
     potential = np.array(solve(first, None, b, eps=eps, tol=1e-2)._solutions[0].g)
+    potential -= b @ potential  # a large constant would round the average away
     rate, steps, scale = ascent.rate(potential) / 2, 8, np.maximum(b, 1 / ascent.size)
     with Control(tol, max_iter, progress) as control:
         most = min(

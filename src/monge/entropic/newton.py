@@ -13,10 +13,8 @@ from monge.entropic.conjugate import conjugate_gradients
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Sweep
 from monge.entropic.rules import Enforced
-from monge.kernels.cpu import laplacian
+from monge.entropic.sparsifier import Sparsifier
 
-# Entries sampled from each row of the plan.
-ENTRIES = 16
 CG_STEPS = 30
 BACKTRACKS = 8
 
@@ -42,38 +40,12 @@ class Newton:
     def __init__(self, problem: Pair, sweep: Callable[[Array], Sweep], spend: Callable[[], None]) -> None:
         self.problem, self.sweep, self.spend = problem, sweep, spend
         self.reach = 10.0  # how far a part of the plan that has come loose may move, in units of eps
-        self.least: Array | None = None
-        self.random = np.random.default_rng(0)
-
-    def _sample(self, h: Array) -> tuple[Array, Array, Array]:
-        """About `ENTRIES` of each row. Each row's threshold adapts from one sample to the next."""
-        passes, least = (3, np.full(self.problem.size, 1 / ENTRIES)) if self.least is None else (1, self.least)
-        for _ in range(passes):
-            blocks = self.problem.gibbs.rows.entries(h, np.where(self.problem.rows.masses[0] > 0, least, 1), thin=True)
-            rows, columns, shares = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-            growth = np.sqrt(ENTRIES / np.maximum(np.bincount(rows, minlength=len(least)), ENTRIES / 4))
-            self.least = least = np.clip(least**growth, 1e-12, 0.25)
-        return rows, columns, shares
+        self.sparsifier = Sparsifier()
 
     def _preconditioner(self, rows: _Side, columns: _Side, h: Array, ground: Array) -> Callable[[Array], Array]:
-        n, m = len(rows.nodes), len(columns.nodes)
-        i, j, shares = self._sample(h)
-        left, right = rows.nodes[i], n + columns.nodes[j]
-        degrees = np.bincount(left, minlength=n + m) + np.bincount(right, minlength=n + m)
-        order = np.argsort(np.log(degrees + 1) + self.random.random(n + m))
-        rank = np.argsort(order)
-        grounds = np.concatenate([ground, columns.totals * (1 / columns.damping - 1)])[order]
-        factor = laplacian.factorise(
-            rank[left], rank[right], shares * rows.masses[i], grounds, self.random.random(4099)
-        )
-
-        def precondition(residual: Array) -> Array:
-            values = np.zeros(n + m)
-            values[rank[:n]] = residual
-            laplacian.solve(factor, values)
-            return values[rank[:n]]
-
-        return precondition
+        i, j, shares = self.sparsifier.sample(self.problem.gibbs.rows, h, self.problem.rows.masses[0] > 0)
+        grounds = np.concatenate([ground, columns.totals * (1 / columns.damping - 1)])
+        return self.sparsifier.inverse(rows.nodes[i], len(ground) + columns.nodes[j], shares * rows.masses[i], grounds)
 
     def _direction(self, state: Array, error: float, steps: int) -> Array:
         problem = self.problem

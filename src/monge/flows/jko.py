@@ -44,7 +44,7 @@ class _Local:
                 self.limit = np.minimum(self.limit, term.limit.ravel())
         self.cap = np.maximum(log_of(self.limit), NOTHING)
 
-    def solve(self, own: float, pace: float, target: Array) -> tuple[Array, Array]:
+    def solve(self, own: float, pace: float, target: Array, guess: Array | None = None) -> tuple[Array, Array]:
         """The log density u at which own u + pace U'(ρ) is the target, and the derivative of that side there."""
         linear = own + pace * self.temperature
         u = target / linear
@@ -53,12 +53,13 @@ class _Local:
             u = np.minimum(
                 u, np.log((np.maximum(target, 0) + 50 * linear / power) / (pace * factor)).clip(-50, None) / power
             )
+        ceiling, u = u, np.fmin(u, guess) if self.powers and guess is not None else u
         for _ in range(100 if self.powers else 0):
-            pressures = [pace * factor * np.exp(power * u) for power, factor in self.powers]
+            pressures = [pace * factor * np.exp(np.maximum(power * u, -500)) for power, factor in self.powers]
             slope = linear + sum(power * part for (power, _), part in zip(self.powers, pressures, strict=True))
             change = (linear * u + sum(pressures) - target) / slope
-            u = u - change
-            if np.abs(change).max() < 1e-8:
+            u = np.minimum(u - change, ceiling)
+            if np.abs(change).max() < 1e-6:
                 break
         return np.minimum(u, self.cap), np.where(u < self.cap, slope, np.inf)
 
@@ -76,6 +77,7 @@ class _Step(Problem):
     """The plan is volume_i previous_j exp(f_i + g_j - C_ij / eps), with the new masses on its rows."""
 
     batch, coarsens = 1, False
+    log_density: Array | None = None
 
     def __init__(self, geometry: Geometry, volumes: Array, local: _Local, step: float) -> None:
         self.geometry, self.local, self.step, self.size = geometry, local, step, len(volumes)
@@ -99,8 +101,8 @@ class _Step(Problem):
         self.gibbs.columns.softmin(state, self.log_volumes, g)
         self.gibbs.rows.softmin(np.minimum(g, -NOTHING), self.log_previous, minima)
         minima = np.minimum(minima, -NOTHING)
-        u, slope = self.local.solve(0.5, pace, self.rest[self.eps] - minima[0] - pace * self.field)
-        self.state, self.log_masses = state, u + self.log_volumes
+        u, slope = self.local.solve(0.5, pace, self.rest[self.eps] - minima[0] - pace * self.field, self.log_density)
+        self.state, self.log_density, self.log_masses = state, u, u + self.log_volumes
         # Where the energy is weak, the answer overshoots: it falls as the minima rise.
         update = state + (u + minima - state) * np.minimum(slope, 1)
         return Sweep(update, *marginals.compare(state, u + minima, self.log_masses - self.log_masses.max(), 1.0))

@@ -12,7 +12,7 @@ from monge.core.devices import Device
 from monge.geometry.offload import DeviceCosts
 from monge.geometry.operators import Shared, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Entries, Geometry, Gibbs
-from monge.kernels.cpu import sparse, tiles
+from monge.kernels.cpu import pricing, sparse, tiles
 from monge.kernels.cpu.ordering import kd_order
 
 SAMPLE = 1024
@@ -190,17 +190,25 @@ class _SparseOperator:
         yield weights.row[kept], weights.col[kept], weights.data[kept]
 
     def cheapest(self, potential: Array, count: int, below: Array) -> tuple[Array, Entries]:
-        listed, minima = self.matrix.tocoo(), np.full(len(below), np.inf)
-        reduced = listed.data - potential[listed.col]
-        np.minimum.at(minima, listed.row, reduced)
-        # There are few enough to return them all, unless only the best is wanted.
-        kept = (reduced < below[listed.row]) & ((reduced == minima[listed.row]) | (count > 1))
-        return minima, (listed.row[kept].astype(np.int32), listed.col[kept].astype(np.int32), listed.data[kept])
+        matrix, n = self.matrix, len(below)
+        best, prices, minima = np.empty((n, count), np.int32), np.empty((n, count)), np.empty(n)
+        args = matrix.indptr, matrix.indices, matrix.data, potential, below, best, prices, minima
+        pool.run(sparse.cheapest, n, 2 * matrix.nnz, *args)
+        return minima, pricing.listed(best, prices)
+
+    @cached_property
+    def _places(self) -> Any:
+        """Where each cost is stored, counted from 1."""
+        matrix = self.matrix
+        return type(matrix)((np.arange(1, matrix.nnz + 1), matrix.indices, matrix.indptr), matrix.shape)
 
     def pair_costs(self, outputs: Array, inputs: Array) -> Array:
-        matrix = self.matrix
-        places = type(matrix)((np.arange(1, matrix.nnz + 1), matrix.indices, matrix.indptr), matrix.shape)
-        return np.append(np.inf, matrix.data)[places[outputs, inputs]] if len(outputs) else np.empty(0)
+        places, costs = (
+            self._places[outputs, inputs] if len(outputs) else np.empty(0, int),
+            np.full(len(outputs), np.inf),
+        )
+        costs[places > 0] = self.matrix.data[places[places > 0] - 1]
+        return costs
 
 
 class SparseMatrix(_Matrix):

@@ -13,7 +13,7 @@ from monge.geometry import metrics
 from monge.geometry.derivatives import traced_output
 from monge.geometry.offload import DeviceCosts
 from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
-from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
 from monge.kernels.cpu import tiles
 from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
@@ -276,6 +276,13 @@ class Points(Spatial):
                 *(Shared(self._tiles(side), shape, eps, accuracy, self.highest_cost()) for side, shape in sides)
             )
         return Gibbs(*(tiled_operator(self._tiles(side), shape, eps, accuracy, batch) for side, shape in sides))
+
+    def cheapest(self, side: int, potential: Array, count: int, below: Array | None = None) -> tuple[Array, Entries]:
+        """One side is laid out at a time, as putting a large cloud in order can take longer than the search."""
+        if self._precomputed or self.device:
+            return super().cheapest(side, potential, count, below)
+        operator = Streamed(self._tiles(side), (self.shape[side], self.shape[1 - side]), 1.0, FULL_ACCURACY)
+        return operator.cheapest(potential, count, np.full(self.shape[side], np.inf) if below is None else below)
 
     def shares_kernel(self, eps: float) -> bool:
         return bool(self.device) or (can_share(self.shape, 0, eps) and can_share(self.shape, self.highest_cost(), eps))

@@ -1,6 +1,7 @@
 """The flat and Dudley norms: W1 for signed measures of any total, as mass may also be removed or made at a price."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,13 +10,10 @@ from monge.autodiff.call import loss
 from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
-from monge.exact.solver import solve_exact
+from monge.exact.bordered import solve_bordered
 from monge.geometry import Geometry, Grid, Points, as_geometry
 from monge.geometry.derivatives import pair_gradients
 from monge.geometry.protocol import COLUMNS, ROWS, Entries
-
-# Beyond this many pairs, only those near enough to be used are listed.
-DENSE_PAIRS = 2**24
 
 
 class _Answer(NamedTuple):
@@ -39,45 +37,25 @@ class _Pooled:
             geometry = Points(points, metric=geometry.metric, p=1)
         self.geometry, self.sources, self.sinks = geometry, np.flatnonzero(self.net > 0), np.flatnonzero(self.net < 0)
 
-    def _distances(self, rows: Array | None, columns: Array) -> Any:
-        part = self.geometry.take(rows, columns)
-        return part.row_blocks() if isinstance(part, Points) else [part.dense() ** (1 / self.geometry.p)]
+    @cached_property
+    def _distances(self) -> Geometry:
+        """From every bin to the sinks."""
+        part = self.geometry.take(None, self.sinks)
+        return part if isinstance(part, Points) else as_geometry(part.dense() ** (1 / self.geometry.p), copy=False)
 
     def solve(self, bound: float) -> _Answer:
-        """The flat norm with abs(f) <= bound. One more row and one more column take what is not matched."""
-        from scipy.sparse import block_array, csr_array, vstack
-
+        """The flat norm with abs(f) <= bound is transport with that price on each unit of mass that is not matched."""
         sources, sinks, total = self.sources, self.sinks, np.abs(self.net).sum()
         if not (len(sources) and len(sinks)):
-            return _Answer(
-                (sources[:0], sinks[:0], np.empty(0)),
-                0.0,
-                total,
-                np.full(len(self.net), bound * np.sign(self.net.sum())),
-            )
-        # Every cost is raised by the bound, which changes no plan and leaves no zero for a sparse matrix to drop.
-        blocks = (np.where(block < 2 * bound, block + bound, 0) for block in self._distances(sources, sinks))
-        edges = np.full((len(sources), 1), 2 * bound), np.full((1, len(sinks)), 2 * bound)
-        costs = block_array(
-            [
-                [vstack([csr_array(block) for block in blocks]), csr_array(edges[0])],
-                [csr_array(edges[1]), csr_array([[bound]])],
-            ]
+            level = np.full(len(self.net), bound * np.sign(self.net.sum()))
+            return _Answer((sources[:0], sinks[:0], np.empty(0)), 0.0, total, level)
+        solution = solve_bordered(self._distances, (np.maximum(self.net, 0), -self.net[sinks]), (bound, bound))
+        rows, columns, masses = next(solution.coupling.entries(np.zeros(len(self.net))))
+        witness = np.minimum(bound, self._distances.cheapest(ROWS, solution.g, 1)[0])
+        removed = max(0.0, total - 2 * solution.mass)
+        return _Answer(
+            (rows, sinks[columns], masses), solution.coupling.cost, removed * (removed > 1e-14 * total), witness
         )
-        if len(sources) * len(sinks) <= min(DENSE_PAIRS, 8 * costs.nnz):
-            costs = np.where((dense := costs.toarray()) > 0, dense, 4 * bound)
-        a, b = self.net[sources], -self.net[sinks]
-        solution = solve_exact(
-            as_geometry(costs, copy=False), np.append(a, b.sum() + total), np.append(b, a.sum() + total)
-        )
-        rows, columns, masses = next(solution.coupling.entries(np.zeros(len(a) + 1)))
-        real = (rows < len(a)) & (columns < len(b))
-        plan = sources[rows[real]], sinks[columns[real]], masses[real]
-        removed = masses[(rows < len(a)) != (columns < len(b))].sum()
-        g = solution.g[:-1] - solution.g[-1]
-        witness = np.concatenate([np.minimum(bound, (block - g).min(1)) for block in self._distances(None, sinks)])
-        moved = plan[2] @ self.geometry.pair_costs(*plan[:2]) ** (1 / self.geometry.p)
-        return _Answer(plan, float(moved), float(removed), witness)
 
 
 # The norm, its witness, and the plans whose weighted distances give its gradient.

@@ -12,8 +12,8 @@ from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
 from monge.kernels.cpu import matching
 
-# Up to this many pairs, the Hungarian method is the faster.
-SMALL = 400**2
+# Up to this many pairs, the Hungarian method is the faster. With many columns to spare, its paths stay short.
+SMALL, LOPSIDED = 400**2, 2**21
 # Entries read between pauses.
 SLICE = 50_000_000
 # The auction's bid increment falls by this factor, to this share of the costs' range.
@@ -64,7 +64,8 @@ def _auction(geometry: Geometry) -> tuple[Array, Array]:
 
 
 def _by_size(geometry: Geometry) -> tuple[Array, Array]:
-    small = geometry.shape[0] * geometry.shape[1] <= SMALL and not geometry.convex_line()
+    shorter, longer = sorted(geometry.shape)
+    small = shorter * longer <= (LOPSIDED if longer > 4 * shorter else SMALL) and not geometry.convex_line()
     return _hungarian(geometry) if small else _simplex(geometry)
 
 

@@ -8,6 +8,9 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.kernels.cpu import line
 
+# Up to this many, selection is faster than a sort.
+FEW_LEVELS = 5
+
 
 def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
     values, style = checks.finite(name, points)
@@ -17,10 +20,10 @@ def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | N
     return values, weights, merge_styles(style, mass_style)
 
 
-def _steps(values: Array, masses: Array) -> tuple[Array, Array]:
+def _steps(values: Array, masses: Array, in_order: bool = False) -> tuple[Array, Array]:
     """The values that have mass, in order, and the share of the mass before each, then 1."""
     if masses.min() == masses.max():
-        return np.sort(values), np.arange(len(values) + 1) / len(values)
+        return values if in_order else np.sort(values), np.arange(len(values) + 1) / len(values)
     order = np.flatnonzero(masses)[np.argsort(values[masses > 0])]
     # Dividing by the largest keeps equal masses whole, so that their sums are exact.
     cumulative = np.append(0, np.cumsum(masses[order] / masses.max()))
@@ -29,7 +32,14 @@ def _steps(values: Array, masses: Array) -> tuple[Array, Array]:
 
 def _quantiles(values: Array, masses: Array, levels: Array) -> Array:
     if masses.min() == masses.max():
-        return np.sort(values)[np.maximum(np.ceil(levels * (len(values) * (1 - 1e-15))).astype(int) - 1, 0)]
+        ranks = np.maximum(np.ceil(levels * (len(values) * (1 - 1e-15))).astype(int) - 1, 0)
+        if not 0 < ranks.size <= FEW_LEVELS:
+            return np.sort(values)[ranks]
+        arranged, done = values.copy(), 0
+        for rank in np.unique(ranks):  # NumPy's vector code selects only one at a time
+            arranged[done:].partition(rank - done)
+            done = rank + 1
+        return arranged[ranks]
     atoms, shares = _steps(values, masses)
     return atoms[np.searchsorted(shares[1:], levels * (1 - 1e-15))]
 
@@ -65,7 +75,8 @@ def monotone_map(
     shape, mapped = checks.batch_shape(**{name: array.shape[:-1] for name, array in arrays.items()}), []
     for index in batch_indices(shape):
         xs, weights, ys, others, wanted = (member_of(array, 1, index) for array in arrays.values())
-        (atoms, shares), order, found = _steps(xs, weights), np.argsort(wanted), np.empty(len(wanted))
-        found[order] = _quantiles(ys, others, line.middle_ranks(atoms, shares, wanted[order]))
+        ranked, found = wanted[order := np.argsort(wanted)], np.empty(len(wanted))
+        steps = _steps(ranked, weights[order], True) if at is None else _steps(xs, weights)
+        found[order] = _quantiles(ys, others, line.middle_ranks(*steps, ranked))
         mapped.append(found)
     return merge_styles(source_style, target_style).wrap(stack(mapped, shape))

@@ -47,3 +47,37 @@ def keep_shares(rows: Array, columns: Array, shares: Array, least: Array, thin: 
     """Apply `keep` to each entry, in place."""
     for at in range(len(shares)):
         shares[at] = keep(shares[at], least[rows[at]], thin, rows[at], columns[at])
+
+
+@kernel
+def cheapest(
+    starts: Array,
+    columns: Array,
+    costs: Array,
+    potential: Array,
+    below: Array,
+    best: Array,
+    prices: Array,
+    minima: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """As `pricing.cheapest`. Each row starts somewhere else, so that ties do not all go to the first columns."""
+    count, reduced = best.shape[1], np.empty(best.shape[1])
+    for row in range(start, stop):
+        reduced[:], best[row], least, length = below[row], -1, np.inf, starts[row + 1] - starts[row]
+        at = starts[row] + row * length // len(minima)
+        for _ in range(length):
+            value, rank = costs[at] - potential[np.uint64(columns[at])], count - 1
+            least = min(least, value)
+            if value < reduced[rank]:
+                while rank and reduced[rank - 1] > value:
+                    reduced[rank], best[row, rank], prices[row, rank] = (
+                        reduced[rank - 1],
+                        best[row, rank - 1],
+                        prices[row, rank - 1],
+                    )
+                    rank -= 1
+                reduced[rank], best[row, rank], prices[row, rank] = value, columns[at], costs[at]
+            at = at + 1 if at + 1 < starts[row + 1] else starts[row]
+        minima[row] = least
