@@ -36,6 +36,19 @@ def test_import_is_light():
     assert not {"torch", "jax", "triton", "dask", "matplotlib", "PIL", "rich", "typer", "pandas"} & set(loaded)
 
 
+def test_loading_the_usual_kernels_is_light():
+    script = """
+import sys, numpy as np, monge
+x, images = np.random.default_rng(0).random((2, 2, 600, 2))
+for n in 20, 600:
+    monge.solve(monge.Points(*x[:, :n])), monge.solve(monge.Points(*x[:, :n]), eps=0.1)
+monge.barycenter(monge.Grid((40, 30)), images.reshape(2, 40, 30))
+print("scipy.linalg" in sys.modules)
+"""
+    run(script)  # compiling does import it
+    assert run(script).stdout == "False\n"
+
+
 def test_only_the_first_process_compiles_and_it_says_so(tmp_path):
     script = (
         "import numpy as np; from monge.kernels.cpu.resampling import halve; print(halve(np.ones((1, 2, 1))).sum())"

@@ -1,5 +1,6 @@
 """Each job is monge's call and its peers', on a pair of inputs. Where both give a number, they must agree."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from scipy import sparse, stats
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import Delaunay
 from scipy.spatial.distance import cdist
+from scipy.special import kl_div
 from skimage.exposure import match_histograms
 from sklearn.cluster import KMeans
 
@@ -69,8 +71,24 @@ def pot_divergence(x, y):
     )
 
 
+def pot_unbalanced(x, y):
+    """POT's own `value` is not this objective under its Sinkhorn method."""
+    matrix, eps = costs(x, y), blur(x, y)
+    plan = ot.solve(matrix, reg=eps, unbalanced=100 * eps, method="sinkhorn", max_iter=10**6).plan
+    penalties = kl_div(plan.sum(1), even(x)).sum() + kl_div(plan.sum(0), even(y)).sum()
+    return np.vdot(plan, matrix) + eps * (kl_div(plan, 1 / plan.size).sum() + 100 * penalties)
+
+
+def gradient(function, x):
+    if isinstance(x, np.ndarray):
+        return monge.grad(function, x)
+    if hasattr(x, "requires_grad_"):
+        return function(x.clone().requires_grad_()).backward()
+    return sys.modules["jax"].grad(function)(x)
+
+
 def matching(x, y, rows, columns):
-    return np.square(x[rows] - y[columns]).sum()
+    return np.square(np.asarray(x)[np.asarray(rows)] - np.asarray(y)[np.asarray(columns)]).sum()
 
 
 def spread(x, y, points):
@@ -79,6 +97,7 @@ def spread(x, y, points):
 
 def box(x):
     """A density of 8 cells a side, around the points."""
+    x = np.asarray(x)
     return Grid((8, 8, 8), spacing=np.ptp(x, axis=0) / 7, origin=x.min(0)), 1.0 + np.indices((8, 8, 8)).sum(0)
 
 
@@ -87,13 +106,13 @@ def terrain(a):
 
 
 def roads(a):
-    index = np.arange(a.size).reshape(a.shape)
+    index = np.arange(len(a) ** 2).reshape(a.shape)
     ends = np.append(index[:-1], index[:, :-1]), np.append(index[1:], index[:, 1:])
-    return monge.Graph(sparse.coo_array((1 + ends[0] % 7 / 7, ends), (a.size, a.size)), p=1)
+    return monge.Graph(sparse.coo_array((1 + ends[0] % 7 / 7, ends), (index.size,) * 2), p=1)
 
 
 def states(covs):
-    return covs / np.trace(covs, axis1=1, axis2=2)[:, None, None]
+    return covs / covs.diagonal(0, 1, 2).sum(1)[:, None, None]
 
 
 CLOUD, SLOW_CLOUD, IMAGE, LINE = (30, 1000, 10_000), (30, 200, 2000), (12, 64, 200), (30, 100_000, 1_000_000)
@@ -134,13 +153,7 @@ JOBS = {
         clouds,
         CLOUD,
         lambda x, y: monge.solve(Points(x, y), eps=blur(x, y), rho=100 * blur(x, y)).value,
-        [
-            lambda x, y: (
-                ot.solve(
-                    costs(x, y), reg=blur(x, y), unbalanced=100 * blur(x, y), method="sinkhorn", max_iter=10**6
-                ).value
-            )
-        ],
+        [pot_unbalanced],
     ),
     "assign": Job(
         clouds,
@@ -151,7 +164,7 @@ JOBS = {
     "sinkhorn_divergence": Job(
         clouds, CLOUD, lambda x, y: monge.sinkhorn_divergence(Points(x, y), eps=blur(x, y)), [pot_divergence]
     ),
-    "grad": Job(clouds, CLOUD, lambda x, y: monge.grad(lambda z: monge.solve(Points(z, y), eps=blur(x, y)).cost, x)),
+    "grad": Job(clouds, CLOUD, lambda x, y: gradient(lambda z: monge.solve(Points(z, y), eps=blur(x, y)).cost, x)),
     "mmd": Job(
         clouds,
         CLOUD,
@@ -265,7 +278,9 @@ JOBS = {
             flows.Potential(lambda z: np.square(z).sum(1), lambda z: 2 * z) + flows.Entropy(), x, time=1, steps=100
         ),
     ),
-    "estimation.fit": Job(clouds, SLOW_CLOUD, lambda x, y: estimation.fit(lambda t: x * t[0] + t[1:], [1, 0, 0, 0], y)),
+    "estimation.fit": Job(
+        clouds, SLOW_CLOUD, lambda x, y: estimation.fit(lambda t: np.asarray(x) * t[0] + t[1:], [1, 0, 0, 0], y)
+    ),
     "wasserstein, a line": Job(
         lines,
         LINE,
@@ -306,7 +321,7 @@ JOBS = {
         [lambda a, b: ot.bregman.convolutional_barycenter2d(np.array([a, b]), 4e-3, stopThr=1e-4 / a.size)],
     ),
     "barycenter, unbalanced": Job(
-        images, IMAGE, lambda a, b: monge.barycenter(Grid(a.shape), [a, 2 * b], rho=a.size / 10)
+        images, IMAGE, lambda a, b: monge.barycenter(Grid(a.shape), [a, 2 * b], rho=len(a) ** 2 / 10)
     ),
     "barycenter, exact": Job(
         images,
@@ -352,7 +367,7 @@ JOBS = {
     "transfer_color": Job(
         images,
         (12, 200, 700),
-        lambda a, b: monge.transfer_color(*(np.dstack([c, c.T, c[::-1]]) / c.max() for c in (a, b))),
+        lambda a, b: monge.transfer_color(*(np.dstack([c, c.T, c[::-1]]) / c.max() for c in map(np.asarray, (a, b)))),
     ),
     "gaussian.distance": Job(
         gaussians,

@@ -19,8 +19,6 @@ from monge.entropic.sparsifier import Sparsifier
 from monge.geometry.operators import batch_means
 from monge.geometry.protocol import ROWS, Entries
 
-# Added to the Hessians. It must be far under their smoothest modes, which fall as eps over the squared diameter.
-DAMPING = 1e-10
 # Detail that the blur shrinks to under this many times `tol` is not determined in a debiased barycenter, and is damped.
 DETAIL = 10
 # The heaviest inputs, whose plans make the preconditioner.
@@ -32,6 +30,10 @@ class Linearised:
 
     def __init__(self, problem: Barycentric, tol: float) -> None:
         self.problem, self.tol, self.masses = problem, max(tol, 1e-12), problem.masses()
+        # Added to the Hessians. It must be far under their smoothest modes, which fall as eps over the range of the
+        # costs.
+        spread = float(np.ptp(problem.geometry.typical_costs())) + 100 * problem.eps
+        self.damping = 10 * max(self.tol, 1e-9) * problem.eps / spread
         self.w, log_d = problem.split(problem.state)
         self.log_d = log_d + problem.log_open
         self.minima, self.own_minima = np.empty(self.w.shape), np.empty(log_d.shape)
@@ -62,7 +64,7 @@ class Linearised:
             i, j, shares = sparsifier.sample(geometry.gibbs(problem.eps, 1e-7).rows, h, free)
             edges.append((i, nodes + j, shares * masses[i] / len(heaviest)))
             nodes += len(h)
-        ground = np.pad(masses * np.where(free, DAMPING, 1), (0, nodes - problem.n))
+        ground = np.pad(masses * np.where(free, self.damping, 1), (0, nodes - problem.n))
         left, right, weights = (np.concatenate(part) for part in zip(*edges, strict=True))
         inverse = sparsifier.inverse(left, right, weights, ground)
 
@@ -104,7 +106,7 @@ class Linearised:
 
         def equations(unknowns: Array, offset: Array | float = 0.0) -> Array:
             p, own = multipliers(unknowns, offset)
-            forces, damped = self._hessians(p), DAMPING * problem.split(unknowns)[0]
+            forces, damped = self._hessians(p), self.damping * problem.split(unknowns)[0]
             found = (forces - weights @ forces + damped) * free
             if problem.own is None:
                 return found.ravel()

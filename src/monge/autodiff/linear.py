@@ -11,6 +11,7 @@ from monge.core.errors import ConvergenceError
 Map = Callable[[Array], Array]
 # Steps without a preconditioner, which are enough under a wide blur, and steps between two looks at the residual.
 PLAIN_STEPS, UNSEEN = 40, 10
+MOST_STEPS = 50_000
 
 
 class _SolvedError(Exception):
@@ -54,7 +55,7 @@ def solve_linear(
     solution, failed = method(operator, wanted, np.zeros(size), rtol=tol, maxiter=PLAIN_STEPS, M=None)
     if failed:
         rough = symmetric(preconditioner())
-        solution, failed = method(operator, wanted, solution, rtol=tol, maxiter=min(20_000, 3 * size + 100), M=rough)
+        solution, failed = method(operator, wanted, solution, rtol=tol, maxiter=MOST_STEPS, M=rough)
         if failed:  # the map is only as symmetric as the solution is accurate
             solution, failed = gmres(operator, wanted, rtol=tol, restart=200, maxiter=50, M=rough)
     if failed:

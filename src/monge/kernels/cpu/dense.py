@@ -35,16 +35,26 @@ def _price(table: Array, rows: Array, f: Array, g: Array, below: float, arcs: tu
 
 
 @helper
+def _is_never_negative(table: Array, rows: Array) -> bool:
+    negative = 0
+    for i in rows:
+        for cost in table[i]:
+            negative += cost < 0
+    return negative == 0
+
+
+@helper
 def finish(
     table: Array, rows: Array, supply: Array, f: Array, g: Array, eps: float, arcs: tuple[Array, ...]
 ) -> tuple[float, Tree, int]:
     """The mean cost, the basis and the pivots. The cost is NaN if bans or a vast range of costs leave it unproven."""
     n, m, (tails, heads, costs) = len(rows), len(supply) - len(rows), arcs
-    start, moved, pivots, priced = np.empty(n + m), 0.0, 0, False
+    start, moved, largest, pivots, priced = np.empty(n + m), 0.0, 0.0, 0, False
     for node in range(n + m):
         start[node], moved = f[node] if node < n else -g[node - n], moved + max(supply[node], 0)
+        largest = max(largest, abs(start[node]))
     # With few binary digits here, whole costs give potentials with no rounding.
-    step = 2.0 ** np.floor(np.log2(32 * eps + 1e-6 * np.abs(start).max() + 1e-290)) / 1024
+    step = 2.0 ** np.floor(np.log2(32 * eps + 1e-6 * largest + 1e-290)) / 1024
     toll = 1536 * step
     for node in range(n + m):
         start[node] = np.rint(start[node] / step) * step
@@ -70,7 +80,7 @@ def finish(
             used = _price(table, rows, f, g, -4 * ROUNDING * largest, arcs, used)
         priced = used > before
         if used == before and not stranded:
-            proven = largest <= LARGEST_POTENTIAL * size / moved or (size == 0 and table[rows].min() >= 0)
+            proven = largest <= LARGEST_POTENTIAL * size / moved or (size == 0 and _is_never_negative(table, rows))
             if proven or toll == 0:
                 return total / moved if proven else np.nan, tree, pivots
             # No mass can pass the root any more, so the toll may go, which leaves the potentials more digits.
@@ -94,7 +104,11 @@ def solve(costs: Array, supply: Array) -> tuple[bool, tuple[Array, Array, Array,
         for j in range(m):
             table[i, j] = costs[i, j]
         table[i, m:] = np.inf
-    masses, f, g = np.abs(supply) / supply[:n].sum(), np.empty(n), np.zeros(table.shape[1])
+    masses, f, g, total = np.empty(n + m), np.empty(n), np.zeros(table.shape[1]), 0.0
+    for i in range(n):
+        total += supply[i]
+    for node in range(n + m):
+        masses[node] = abs(supply[node]) / total
     eps = guess(table, rows, masses[:n], masses[n:], np.inf, f, g, np.empty(table.shape, np.float32))[1]
     value, tree, pivots = finish(table, rows, supply, f, g, eps, new_arcs(n * m))
     column_transform(table, rows, f, g, m)

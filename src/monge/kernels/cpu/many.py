@@ -72,7 +72,9 @@ def raise_bounds(table: Array, b: Array, potentials: Array, others: Measures, ch
     transforms, offsets = np.zeros((len(table), LANES)), np.full(LANES, -np.inf)
     for lane in range(len(potentials)):
         row_transform(table, every, potentials[lane], row)
-        offsets[lane] = (potentials[lane, : len(b)] * b).sum()
+        offsets[lane] = 0
+        for j in range(len(b)):
+            offsets[lane] += potentials[lane, j] * b[j]
         for i in range(len(row)):
             transforms[i, lane] = min(row[i], 1e300)
     for k in chosen:

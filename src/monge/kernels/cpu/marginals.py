@@ -107,7 +107,9 @@ def agree(
     `slack` is eps / (eps + rho). If these are only some of the inputs, `given` holds the mean of all their minima.
     Return the barycenter's total and the violation.
     """
-    inputs, damping, share = len(weights), 1 - slack, weights.sum()
+    inputs, damping, share = len(weights), 1 - slack, 0.0
+    for weight in weights:
+        share += weight
     means, sums, total, error = np.empty(BLOCK), np.empty(BLOCK), 0.0, 0.0
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
