@@ -1,5 +1,6 @@
 """On a real cluster of two processes, on loopback."""
 
+import contextlib
 import json
 import logging
 import os
@@ -20,16 +21,24 @@ GRID = monge.Grid((26, 26))
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        yield client
+def clusters():
+    with contextlib.ExitStack() as stack:
+        yield stack, []
 
 
 @pytest.fixture
-def client(cluster):
-    cluster.wait_for_workers(2, timeout=60)
-    return cluster
+def client(clusters):
+    """One cluster serves the tests while it is whole. Dask sometimes fails to replace a worker that was killed."""
+    stack, clients = clusters
+    if clients:
+        with contextlib.suppress(TimeoutError):
+            clients[-1].wait_for_workers(2, timeout=8)
+            return clients[-1]
+        stack.close()
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    cluster = stack.enter_context(LocalCluster(n_workers=2, threads_per_worker=1, **options))
+    clients.append(stack.enter_context(Client(cluster)))
+    return clients[-1]
 
 
 def blobs(count):

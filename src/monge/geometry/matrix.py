@@ -36,8 +36,8 @@ class _Matrix(Geometry):
     @cached_property
     def _extremes(self) -> tuple[float, float]:
         flat = self.costs.reshape(-1)
-        ends = np.array(pool.run(lambda i, j: (flat[i:j].min(), flat[i:j].max()), len(flat), len(flat)))
-        return float(ends[:, 0].min()), float(ends[:, 1].max())
+        lows, highs = zip(*pool.run(tiles.extremes, len(flat), len(flat) / 4, flat), strict=True)
+        return min(lows), max(highs)
 
     def mean_cost(self) -> float:
         return float(self.costs.mean(where=self.costs < np.inf))

@@ -78,7 +78,7 @@ class Streamed:
             self.stream(h, self.every, row)
 
     def stream_mean(self, h: Array, values: Array, which: Array, out: Array) -> Array:
-        args = self.tiles, self.eps, h, np.ascontiguousarray(values), min(self.accuracy, NARROW_ACCURACY), which, out
+        args = self.tiles, self.eps, h, np.ascontiguousarray(values), self.accuracy, which, out
         pool.run(streamed.mean, len(which), len(which) * self.tile_time * (3 + values.shape[1] / 8), *args)
         return out
 

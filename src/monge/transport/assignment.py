@@ -10,6 +10,7 @@ from monge.core.memory import require_memory
 from monge.exact.bipartite import Start, ordinary_size
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry, as_geometry
+from monge.geometry.matrix import DenseMatrix
 from monge.kernels.cpu import matching
 
 # Up to this many pairs, the Hungarian method is the faster. With many columns to spare, its paths stay short.
@@ -28,9 +29,14 @@ def _simplex(geometry: Geometry, start: Start | None = None) -> tuple[Array, Arr
 
 
 def _wide(geometry: Geometry) -> tuple[Array, bool]:
-    """The dense costs with no more rows than columns, and whether that took a transposition."""
+    """The dense costs with no more rows than columns, which may be the caller's own, and whether that took a
+    transposition.
+    """
     require_memory(16 * geometry.shape[0] * geometry.shape[1], "this method's dense cost matrix", "Leave method out.")
-    costs, tall = geometry.dense(), geometry.shape[0] > geometry.shape[1]
+    costs, tall = (
+        geometry.costs if isinstance(geometry, DenseMatrix) else geometry.dense(),
+        geometry.shape[0] > geometry.shape[1],
+    )
     return np.ascontiguousarray(costs.T if tall else costs), tall
 
 
@@ -51,7 +57,7 @@ def _auction(geometry: Geometry) -> tuple[Array, Array]:
     costs, tall = _wide(geometry)
     lowest = min(costs.min(), np.finfo(float).max)
     (n, m), spread = costs.shape, ordinary_size(np.append(geometry.typical_costs(), lowest) - lowest)
-    costs -= lowest
+    costs = costs - lowest
     g, eps = np.zeros(m), spread
     while eps > AUCTION_FINEST * spread:
         owners, waiting, count, eps = np.full(m, -1), np.arange(m), m, eps / AUCTION_FACTOR

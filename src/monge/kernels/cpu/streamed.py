@@ -3,44 +3,89 @@
 Each kernel takes a list of tiles to work on, and writes to the rows that they hold.
 """
 
+from typing import Any
+
 import numpy as np
 
-from monge.kernels.cpu.compiler import helper, kernel
+from monge.kernels.cpu.compiler import helper, inlined, kernel
 from monge.kernels.cpu.elementary import LN2, exp, log, rough_exp2
 from monge.kernels.cpu.pruning import LEVELS, Sieve, leads, new_sieve, sift
-from monge.kernels.cpu.simd import any_above, load, maximum, splat, store, widen
+from monge.kernels.cpu.simd import Vector, any_above, load, maximum, splat, store, widen
 from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, costs, exponents, largest
 
 # Columns at a time, so that their exponents stay in the first-level cache.
 CHUNK = 64
 # What rounding in float32 does to an exponent of size 1.
 NARROW_ROUNDING = 1e-7
+LARGEST = float(np.finfo(float).max)
+
+
+@inlined
+def _narrow_term(rows: Array, local: Array, dimension: int, k: Any) -> Vector:
+    """Each row's 2 ** (level_k + row · column_k), with the levels in the last line of `local`."""
+    exponent = load(rows, 0, TILE) * local[0, k] + local[np.uint64(len(local) - 1), k]
+    exponent += load(rows, TILE, TILE) * local[1, k]
+    exponent += load(rows, 2 * TILE, TILE) * local[2, k]
+    for axis in range(3, dimension):
+        exponent += load(rows, axis * TILE, TILE) * local[axis, k]
+    return rough_exp2(exponent)
 
 
 @helper
-def _narrow_sum(rows: Array, local: Array, dimension: int, count: int, out: Array) -> None:
-    """Each row's sum of 2 ** (level_k + row · column_k), with the levels in the last line of `local`."""
-    total, levels = splat(0.0, out, TILE), local[-1]
+def _narrow_softmin(rows: Array, local: Array, dimension: int, count: int, out: Array) -> None:
+    """`out` comes from `_localise`."""
+    total = splat(0.0, out, TILE)
     for first in range(0, count, CHUNK):
         partial = splat(0.0, rows, TILE)
         for k in range(np.uint64(first), np.uint64(min(first + CHUNK, count))):
-            exponent = load(rows, 0, TILE) * local[0, k] + levels[k]
-            exponent += load(rows, TILE, TILE) * local[1, k]
-            exponent += load(rows, 2 * TILE, TILE) * local[2, k]
-            for axis in range(3, dimension):
-                exponent += load(rows, axis * TILE, TILE) * local[axis, k]
-            partial += rough_exp2(exponent)
+            partial += _narrow_term(rows, local, dimension, k)
         total += widen(partial)
-    store(out, 0, total)
+    store(out, 0, 0.0 - (load(out, 0, TILE) + log(total)))
 
 
 @helper
-def _narrow_softmin(
+def _narrow_means(
+    rows: Array, local: Array, dimension: int, values: Array, chosen: Array, count: int, sums: Array
+) -> None:
+    """For up to three channels. They are shifted and scaled, so that float32 rounds only their spread."""
+    near, origin = np.zeros((CHUNK, 3), np.float32), values[chosen[0]]
+    total, sums[:], unit = splat(0.0, sums, TILE), 0, 1e-300
+    for k in range(count):
+        for channel in range(len(origin)):
+            unit = max(unit, abs(values[np.uint64(chosen[k]), channel] - origin[channel]))
+    for first in range(0, count, CHUNK):
+        length = min(CHUNK, count - first)
+        for k in range(length):
+            for channel in range(len(origin)):
+                near[k, channel] = (values[np.uint64(chosen[first + k]), channel] - origin[channel]) / unit
+        weight = s0 = s1 = s2 = splat(0.0, rows, TILE)
+        for k in range(length):
+            term = _narrow_term(rows, local, dimension, np.uint64(first + k))
+            weight, s0, s1, s2 = weight + term, s0 + term * near[k, 0], s1 + term * near[k, 1], s2 + term * near[k, 2]
+        total += widen(weight)
+        for channel in range(len(origin)):
+            store(
+                sums,
+                channel * TILE,
+                load(sums, channel * TILE, TILE) + widen(s0 if channel == 0 else s1 if channel == 1 else s2),
+            )
+    for channel in range(len(origin)):
+        store(sums, channel * TILE, load(sums, channel * TILE, TILE) / total * unit + origin[channel])
+
+
+@helper
+def _narrow_room(sieve: Sieve, wanted: bool, m: int) -> tuple[Array, Array]:
+    padded = max(3, len(sieve.centre)) if wanted else 0
+    return np.zeros((padded, TILE), np.float32), np.zeros((padded + 1, m), np.float32)
+
+
+@helper
+def _localise(
     tiles: Tiles, rate: float, sieve: Sieve, tile: int, accuracy: float, rows: Array, local: Array, out: Array
 ) -> bool:
-    """A tile's soft minima in float32, if coordinates centred on it keep the exponents small enough for that.
+    """Write float32 coordinates centred on a tile, and say whether they keep the exponents small enough.
 
-    Exponents are counted from that of the best column, so the largest in each row is at least 0.
+    Exponents are counted from that of the best column, which goes to `out`. So the largest in each row is at least 0.
     """
     count, values, dimension = sieve.counts[LEVELS], sieve.values[LEVELS], len(sieve.centre)
     lead, levels, best = sieve.scratch, local[-1], leads(sieve, LEVELS, rate)
@@ -57,12 +102,9 @@ def _narrow_softmin(
         store(rows, axis * TILE, u * (2 * rate / LN2))
         offset += u * rate * (2 * (best_y - sieve.centre[axis]) - u)
     highest = largest(lead, count) - top
+    store(out, 0, offset)
     # A term that matters is the sum of a level and a product, each about this large at most.
-    if highest > 75 or (4 * highest + 20) * NARROW_ROUNDING > 4 * accuracy:
-        return False
-    _narrow_sum(rows, local, dimension, count, out)
-    store(out, 0, 0.0 - (offset + log(load(out, 0, TILE))))
-    return True
+    return highest <= 75 and (4 * highest + 20) * NARROW_ROUNDING <= 4 * accuracy
 
 
 @helper
@@ -94,13 +136,13 @@ def softmin(
     """out_i = -log sum_j exp(h_j - C_ij / eps), to within `accuracy`."""
     sieve, cut = new_sieve(tiles, h), cut_for(accuracy, len(h))
     narrow = sieve.active and accuracy > 10 * NARROW_ROUNDING
-    padded = max(3, len(sieve.centre)) if narrow else 0
-    rows, local = np.zeros((padded, TILE), np.float32), np.zeros((padded + 1, len(h)), np.float32)
+    rows, local = _narrow_room(sieve, narrow, len(h))
     terms, result = np.empty(CHUNK * TILE), np.empty(TILE)
     for tile in which[start:stop]:
         chosen, count = sift(sieve, tiles, eps, cut, tile)
-        rate = tiles.factor / eps
-        if not (narrow and count and _narrow_softmin(tiles, rate, sieve, tile, accuracy, rows, local, result)):
+        if narrow and count and _localise(tiles, tiles.factor / eps, sieve, tile, accuracy, rows, local, result):
+            _narrow_softmin(rows, local, len(sieve.centre), count, result)
+        else:
             _wide_softmin(tiles, eps, h, tile, chosen, count, terms, result)
         for lane in range(TILE):
             out[tiles.order[tile * TILE + lane]] = result[lane]
@@ -116,36 +158,55 @@ def _weights(
         store(out, k * TILE, exp(load(out, k * TILE, TILE) + load(minima, 0, TILE)))
 
 
+@helper
+def _wide_means(
+    tiles: Tiles, eps: float, h: Array, tile: int, values: Array, chosen: Array, count: int, buffers: Array, sums: Array
+) -> None:
+    terms, prices, tops = buffers[0], buffers[1], buffers[2]
+    shift, total, sums[:] = splat(NOTHING, sums, TILE), splat(1e-300, sums, TILE), 0
+    for first in range(0, count, CHUNK):
+        length, columns = min(CHUNK, count - first), chosen[first:]
+        exponents(tiles, eps, h, tile, columns, length, terms, tops)
+        raised = maximum(load(tops, 0, TILE), shift)
+        kept, shift = exp(shift - raised), raised
+        total *= kept
+        for k in range(length):
+            term = exp(load(terms, k * TILE, TILE) - shift)
+            store(terms, k * TILE, term)
+            total += term
+        for channel in range(len(sums)):
+            partial = load(sums, channel * TILE, TILE) * kept
+            for k in range(length if values.shape[1] else 0):
+                partial += load(terms, k * TILE, TILE) * values[np.uint64(columns[k]), channel]
+            store(sums, channel * TILE, partial)
+        if values.shape[1] == 0:
+            costs(tiles, tile, columns, length, prices)
+            for at in range(0, length * TILE, TILE):  # a forbidden pair has no weight and an infinite cost
+                price = 0.0 - maximum(load(prices, at, TILE) * -tiles.factor, -LARGEST)
+                store(sums, 0, load(sums, 0, TILE) + load(terms, at, TILE) * price)
+    for channel in range(len(sums)):
+        store(sums, channel * TILE, load(sums, channel * TILE, TILE) / total)
+
+
 @kernel
 def mean(
     tiles: Tiles, eps: float, h: Array, values: Array, accuracy: float, which: Array, out: Array, start: int, stop: int
 ) -> None:
     """Each row's mean of `values` (m, k) under the weights exp(h_j - C_ij / eps); its mean cost when k = 0."""
-    sieve, cut, width = new_sieve(tiles, h), cut_for(accuracy, len(h)), values.shape[1]
-    terms, prices, minima = np.empty(CHUNK * TILE), np.empty(CHUNK * TILE), np.empty(2 * TILE)
-    sums = np.empty((out.shape[1], TILE))
+    sieve, cut = new_sieve(tiles, h), cut_for(accuracy, len(h))
+    narrow = sieve.active and accuracy > 10 * NARROW_ROUNDING and 0 < values.shape[1] <= 3
+    (rows, local), buffers, sums = (
+        _narrow_room(sieve, narrow, len(h)),
+        np.empty((3, CHUNK * TILE)),
+        np.empty((out.shape[1], TILE)),
+    )
     for tile in which[start:stop]:
         chosen, count = sift(sieve, tiles, eps, cut, tile)
-        _wide_softmin(tiles, eps, h, tile, chosen, count, terms, minima)
-        sums[:] = 0
-        total = splat(1e-300, terms, TILE)
-        for first in range(0, count, CHUNK):
-            length, columns = min(CHUNK, count - first), chosen[first:]
-            _weights(tiles, eps, h, tile, columns, length, minima, terms)
-            for k in range(length):
-                total += load(terms, k * TILE, TILE)
-            for channel in range(width):
-                partial = load(sums, channel * TILE, TILE)
-                for k in range(length):
-                    partial += load(terms, k * TILE, TILE) * values[np.uint64(columns[k]), channel]
-                store(sums, channel * TILE, partial)
-            if width == 0:
-                costs(tiles, tile, columns, length, prices)
-                for at in range(length * TILE):
-                    if terms[at] > 0:  # a forbidden pair has no weight and an infinite cost
-                        sums[0, at % TILE] += terms[at] * prices[at] * tiles.factor
+        if narrow and count and _localise(tiles, tiles.factor / eps, sieve, tile, accuracy, rows, local, buffers[0]):
+            _narrow_means(rows, local, len(sieve.centre), values, chosen, count, sums)
+        else:
+            _wide_means(tiles, eps, h, tile, values, chosen, count, buffers, sums)
         for channel in range(len(sums)):
-            store(sums, channel * TILE, load(sums, channel * TILE, TILE) / total)
             for lane in range(TILE):
                 out[tiles.order[tile * TILE + lane], channel] = sums[channel, lane]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monge.kernels.cpu.compiler import helper, inlined, kernel
 from monge.kernels.cpu.elementary import exp, log
-from monge.kernels.cpu.simd import Vector, absolute, highest_lane, load, maximum, splat, sqrt, store
+from monge.kernels.cpu.simd import Vector, absolute, highest_lane, lanes_above, load, maximum, splat, sqrt, store
 
 Array = NDArray[Any]
 
@@ -55,6 +55,19 @@ def largest(values: Array, count: int) -> float:
     for at in range(whole, count):
         top = values[at] if values[at] > top else top
     return max(top, highest_lane(tops))
+
+
+@kernel
+def extremes(values: Array, start: int, stop: int) -> tuple[float, float]:
+    """The least and the largest of some values. With a NaN among them, the least is -inf."""
+    lows = highs = splat(-np.inf, values, TILE)
+    whole, low, high, gaps = start + (stop - start) // TILE * TILE, np.inf, -np.inf, 0
+    for at in range(start, whole, TILE):
+        lows, highs = maximum(0.0 - load(values, at, TILE), lows), maximum(load(values, at, TILE), highs)
+        gaps |= lanes_above(load(values, at, TILE), -np.inf) ^ (2**TILE - 1)
+    for value in values[whole:stop]:
+        low, high, gaps = min(low, value), max(high, value), gaps | (not value > -np.inf)
+    return -np.inf if gaps else min(low, -highest_lane(lows)), max(high, highest_lane(highs))
 
 
 @inlined
