@@ -36,6 +36,13 @@ def test_the_c_transform_along_axes_is_the_whole_one(random):
     assert maps.c_transform(monge.Grid(21), -(x**2)) == approx(x**2 / 2)
 
 
+def test_the_c_transform_of_ties_dips_by_no_more_than_rounding(random):
+    for spacing in 10 ** random.uniform(-8, 8, 200):
+        grid, x = monge.Grid(19, spacing=spacing), spacing * np.arange(19)
+        f = x**2 - 2 * spacing * random.integers(19) * x
+        assert maps.c_transform(grid, f) == approx(monge.c_transform(grid, f), abs=1e-9 * spacing**2)
+
+
 def test_the_map_between_gaussians_is_linear():
     grid = unit_grid(96)
     a, b = gaussian(grid, *FIRST), gaussian(grid, *SECOND)

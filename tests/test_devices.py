@@ -80,7 +80,7 @@ def test_a_matrix_with_forbidden_pairs(either, random):
 
 
 def test_large_clouds_go_coarse_to_fine(plain, random, monkeypatch):
-    monkeypatch.setattr("monge.geometry.points.CACHED_PAIRS", 0)
+    monkeypatch.setattr("monge.geometry.merging.CACHED_PAIRS", 0)
     x, y = random.random((603, 2)), random.random((100, 2))
     expected = monge.solve(monge.Points(x, y), eps=2e-3)
     result = monge.solve(monge.Points(tensor(x), y), eps=2e-3)

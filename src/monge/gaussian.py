@@ -108,8 +108,7 @@ def map(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLike) ->
 def geodesic(mean1: ArrayLike, cov1: ArrayLike, mean2: ArrayLike, cov2: ArrayLike, t: ArrayLike) -> tuple[Any, Any]:
     """The mean and covariance at time t, from 0 to 1. The shape of t broadcasts with the batch."""
     x, first, y, second, style = _read_pair(mean1, cov1, mean2, cov2)
-    times, _ = checks.finite("t", t)
-    checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
+    times = checks.fractions("t", t)
     factor = first + times[..., None, None] * (_aligned(second, first) - first)
     return style.wrap(x + times[..., None] * (y - x)), style.wrap(factor @ factor.mT)
 

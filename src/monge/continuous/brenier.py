@@ -60,8 +60,7 @@ class Brenier:
 
     def interpolate(self, t: ArrayLike) -> Any:
         """The masses at time t on the way from the source (0) to the target (1). Several times add a first axis."""
-        times = checks.finite("t", t)[0]
-        checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
+        times = checks.fractions("t", t)
         # Each end is carried to that time. The nearer one errs the less, and counts for more.
         frames = [
             sum(

@@ -7,7 +7,7 @@ import numpy as np
 from monge.continuous.sampled import semidiscrete_sampled
 from monge.continuous.semidiscrete import read_targets, semidiscrete
 from monge.core import checks
-from monge.core.arrays import ArrayLike, to_numpy
+from monge.core.arrays import ArrayLike
 from monge.geometry import Grid, Points
 from monge.geometry.protocol import ROWS
 
@@ -46,6 +46,5 @@ class Quantiles:
 
     def quantile(self, levels: ArrayLike) -> Any:
         """The sample point at each place in the unit cube."""
-        places = to_numpy("levels", levels)[0]
-        checks.refuse_where("levels", places, ~((places >= 0) & (places <= 1)), "it must lie between 0 and 1")
+        places = checks.fractions("levels", levels)
         return self._style.wrap(self._sample.from_positions(self.transport.map(places)))

@@ -28,6 +28,12 @@ def finite(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array, 
     return array, style
 
 
+def fractions(name: str, values: ArrayLike) -> Array:
+    array = finite(name, values)[0]
+    refuse_where(name, array, (array < 0) | (array > 1), "it must lie between 0 and 1")
+    return array
+
+
 def number(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
     """A positive real number, which may be zero or infinite only where that is allowed."""
     refuse_traced(name, value)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,18 @@ from monge.core import checks, devices, pool, tracing
 from monge.core.arrays import Array, ArrayLike, Style, align_columns, column_names, member_of
 from monge.geometry import metrics
 from monge.geometry.derivatives import traced_output
+from monge.geometry.merging import FEWEST_TO_MERGE, PRODUCT_DIMENSION, MergedPoints, Support
 from monge.geometry.offload import DeviceCosts
-from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
+from monge.geometry.operators import Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
 from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
 from monge.kernels.cpu import tiles
 from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
 from monge.kernels.cpu.pruning import MOST_DIMENSIONS
 from monge.kernels.cpu.tiles import TILE, Tiles
-from monge.kernels.reference import grid
 
-# From this dimension on, a matrix product is the faster way to squared distances.
-PRODUCT_DIMENSION = 24
 # Distances that are slow to compute are kept, up to this many.
 KEPT_PAIRS = 2**26
-# Points merged into one by each coarsening, and the fewest that are worth merging.
-MERGED, FEWEST_TO_MERGE = 4, 500
 
 _NO_MATRIX = np.empty(0)
 
@@ -47,42 +43,6 @@ def _stand_in(points: ArrayLike) -> ArrayLike:
     if isinstance(points, list | tuple) and tracing.is_traced(points):
         raise NotImplementedError("a list of traced arrays must be stacked into one, or padded with `monge.pad`")
     return np.ones(points.shape) if tracing.library_of(points) else points
-
-
-class _Cloud:
-    """One side's points, with what is computed from them alone."""
-
-    def __init__(self, points: Array, embedded: Array) -> None:
-        self.points, self.embedded = points, embedded
-
-    @cached_property
-    def order(self) -> Array:
-        n, dimension = self.embedded.shape
-        if n <= 2 * TILE or dimension >= PRODUCT_DIMENSION:
-            return np.arange(n)
-        return kd_order(self.embedded, MERGED if n >= FEWEST_TO_MERGE else TILE)
-
-    def take(self, index: Any) -> "_Cloud":
-        points = np.ascontiguousarray(self.points[index])
-        return _Cloud(points, points if self.embedded is self.points else np.ascontiguousarray(self.embedded[index]))
-
-    def centroids(self, masses: Array, size: int) -> "_Cloud":
-        """The centres of mass of runs of points. Runs of a k-d order are in k-d order."""
-        starts = np.arange(0, len(masses), size)
-        centres = np.add.reduceat(self.embedded * masses[:, None], starts) / np.add.reduceat(masses, starts)[:, None]
-        coarse = _Cloud(centres, centres)
-        coarse.order = np.arange(len(centres))
-        return coarse
-
-    @cached_property
-    def merged(self) -> tuple["_Cloud", Array, float]:
-        """The centroids of small k-d cells, each point's cell, and the mean squared distance to its centroid."""
-        n = len(self.points)
-        if n < FEWEST_TO_MERGE:
-            return self, np.arange(n), 0.0
-        parents, coarse = np.empty(n, np.int64), self.take(self.order).centroids(np.ones(n), MERGED)
-        parents[self.order] = np.arange(n) // MERGED
-        return coarse, parents, float(np.square(self.embedded - coarse.embedded[parents]).sum() / n)
 
 
 class Points(Spatial):
@@ -110,26 +70,26 @@ class Points(Spatial):
         self._names = column_names(x)
         points, self.style, self._plain_numbers = read_points("x", x)
         self._metric = metrics.find_metric(metric, points.shape[-1])
-        first = second = _Cloud(points, self._metric.embed("x", points))
+        first = second = Support(points, self._metric.embed("x", points))
         if y is not None:
             second, style = self._cloud("y", y, points.shape[-1])
             self.style = self.style.merge(style)
         self._adopt(first, second)
 
-    def _cloud(self, name: str, values: ArrayLike, dimension: int) -> tuple[_Cloud, Style]:
+    def _cloud(self, name: str, values: ArrayLike, dimension: int) -> tuple[Support, Style]:
         points, style, _ = read_points(name, align_columns(name, values, self._names))
         if points.shape[-1] != dimension:
             raise ValueError(f"{name} has points in {points.shape[-1]} dimensions, but x has them in {dimension}")
-        return _Cloud(points, self._metric.embed(name, points)), style
+        return Support(points, self._metric.embed(name, points)), style
 
-    def _adopt(self, first: _Cloud, second: _Cloud) -> None:
+    def _adopt(self, first: Support, second: Support) -> None:
         self._clouds = first, second
         self._cache: dict[int | str, Any] = {}
         self.x, self.y = first.points, second.points
         self._set_shapes(self.x.shape[-2:-1], self.y.shape[-2:-1])
         self.batch_shape = checks.batch_shape(x=self.x.shape[:-2], y=self.y.shape[:-2])
 
-    def _between(self, first: _Cloud, second: _Cloud) -> "Points":
+    def _between(self, first: Support, second: Support) -> "Points":
         other = copy.copy(self)
         other._adopt(first, second)
         vars(other).pop("_pricer", None)
@@ -169,7 +129,7 @@ class Points(Spatial):
     def member(self, index: checks.Shape) -> "Points":
         if not self.batch_shape:
             return self
-        clouds = [_Cloud(member_of(c.points, 2, index), member_of(c.embedded, 2, index)) for c in self._clouds]
+        clouds = [Support(member_of(c.points, 2, index), member_of(c.embedded, 2, index)) for c in self._clouds]
         return self._between(*clouds)
 
     def halves(self) -> tuple["Points", "Points"]:
@@ -359,39 +319,4 @@ class Points(Spatial):
     def coarser(self) -> Coarsening | None:
         if not (self.quadratic and self.merges):
             return None
-        return _MergedPoints(self) if max(self.shape) >= FEWEST_TO_MERGE else None
-
-
-class _MergedPoints:
-    def __init__(self, fine: Points) -> None:
-        clouds, self.parents, scatters = zip(*(cloud.merged for cloud in fine._clouds), strict=True)
-        self.geometry: Any = fine._between(*clouds)
-        self.corrects = fine.shape[0] * fine.shape[1] > CACHED_PAIRS
-        self.across = fine._between(fine._clouds[ROWS], clouds[COLUMNS])
-        self.resolution = 4 * fine._factor * max(scatters) / clouds[ROWS].embedded.shape[1]
-
-    def restrict(self, masses: Array, side: int) -> Array:
-        if devices.on_host(masses):
-            return np.array([np.bincount(self.parents[side], row) for row in masses])
-        if self.geometry.shape[ROWS] == masses.shape[1]:
-            return masses
-        return grid.halve(grid.halve(masses[:, self._sent[1], None]))[:, :, 0]
-
-    @cached_property
-    def _sent(self) -> tuple[Array, Array]:
-        """On the device: each row's parent, and the rows in the order of their parents."""
-        return self.geometry.device.put(self.parents[ROWS]), self.geometry.device.put(np.argsort(self.parents[ROWS]))
-
-    def interpolate(self, values: Array, order: int) -> Array:
-        return values.take(self.parents[ROWS], axis=1) if devices.on_host(values) else values[:, self._sent[0]]
-
-    def prolong(self, potential: Array, eps: float, h: Array) -> Array:
-        """A point differs from its centroid as its soft minimum does."""
-        xp = devices.namespace(h)
-        coarse, fine = (
-            xp.empty_like(potential),
-            xp.empty((len(h), self.across.shape[0]), dtype=h.dtype, device=h.device),
-        )
-        for geometry, out in (self.geometry, coarse), (self.across, fine):
-            geometry.gibbs(eps, 1e-4).rows.softmin(h, xp.zeros_like(h[:1]), out)
-        return fine + self.interpolate(potential - coarse, 1)
+        return MergedPoints(self) if max(self.shape) >= FEWEST_TO_MERGE else None

@@ -94,8 +94,7 @@ class Alignment(Transport):
         """The space at time t on the geodesic. Its bins are the plan's pairs, or `size` draws of them (Sturm, 2012)."""
         if self._batch_shape:
             raise ValueError("interpolate takes one result; pick a member of the batch, as in `result[0]`")
-        times, energy = checks.finite("t", t)[0], self._members[0].energy
-        checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
+        times, energy = checks.fractions("t", t), self._members[0].energy
         count = None if size is None else checks.count("size", size)
         ((i, j, masses),) = paths.particles([self._solutions[0].coupling], count, np.random.default_rng(seed))
         costs = np.multiply.outer(1 - times, energy.x.between(i, i)) + np.multiply.outer(times, energy.y.between(j, j))

@@ -51,8 +51,7 @@ def quantile(points: ArrayLike, levels: ArrayLike, masses: ArrayLike | None = No
     array([1., 1., 3.])
     """
     values, weights, style = _measure("points", points, "masses", masses)
-    shares, _ = checks.finite("levels", levels)
-    checks.refuse_where("levels", shares, (shares < 0) | (shares > 1), "it must lie between 0 and 1")
+    shares = checks.fractions("levels", levels)
     shape = checks.batch_shape(points=values.shape[:-1], masses=weights.shape[:-1])
     found = [_quantiles(member_of(values, 1, i), member_of(weights, 1, i), shares) for i in batch_indices(shape)]
     return style.wrap(stack(found, shape))

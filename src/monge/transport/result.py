@@ -172,8 +172,7 @@ class Transport:
         otherwise by a shortest path. A grid gives masses on the grid. Points give `(points, masses)` for `size`
         particles drawn from the plan: by default an exact plan's own entries, or as many as the larger cloud has.
         """
-        times, _ = checks.finite("t", t)
-        checks.refuse_where("t", times, (times < 0) | (times > 1), "it must lie between 0 and 1")
+        times = checks.fractions("t", t)
         geometry = _spatial(self._solutions[0].coupling.geometry, "interpolate")
         shape = self._batch_shape + times.shape
         if isinstance(geometry, Grid):

@@ -14,14 +14,14 @@ MOST_SAMPLES = 64
 def _find_minimisers(lifted: Array, rate: float, hull: Array, best: Array) -> None:
     """For each i, the j where lifted_j - 2 rate i j is least. Both arrays of indices have one spare entry."""
     n, one, size = len(lifted), np.uint64(1), 1
-    before, last, rise, run = 0.0, lifted[0], -np.inf, 1.0  # the hull's last place and height, and its last side
+    before, last, rise, run = 0.0, lifted[0], 0.0, 1.0  # the hull's last place and height, and its last side
     hull[0] = 0
     for j in range(1, n):
-        while rise * (j - before) >= (lifted[j] - last) * run:
+        while size > 1 and rise * (j - before) >= (lifted[j] - last) * run:
             size -= 1
             top, under = hull[np.uint64(size - 1)], hull[np.uint64(max(size - 2, 0))]
             before, last = np.float64(top), lifted[top]
-            rise, run = (last - lifted[under], before - under) if size > 1 else (-np.inf, 1.0)
+            rise, run = last - lifted[under], before - under
         hull[np.uint64(size)], size = j, size + 1
         before, last, rise, run = np.float64(j), lifted[j], lifted[j] - last, j - before
     # Each corner takes over at the slope of its side. Walking both lists at once would mispredict most branches.
@@ -29,7 +29,7 @@ def _find_minimisers(lifted: Array, rate: float, hull: Array, best: Array) -> No
         best[i] = 0
     for k in range(one, np.uint64(size)):
         slope = (lifted[hull[k]] - lifted[hull[k - one]]) / (2 * rate * np.float64(hull[k] - hull[k - one]))
-        best[np.uint64(np.int64(min(max(slope + 1, 0.0), np.float64(n))))] = hull[k]
+        best[np.uint64(np.int64(min(slope + 1, np.float64(n)) if slope > -1 else 0.0))] = hull[k]
     latest = best[0]
     for i in range(n):
         best[i] = latest = max(latest, best[i])
@@ -50,7 +50,7 @@ def _envelope_of_line(
         lower, upper = at - np.uint64(at > 0), at + np.uint64(best[i] < n - 1)
         left, right = lifted[lower] - lifted[at] + 2 * rate * i, lifted[upper] - lifted[at] - 2 * rate * i
         bend = min(left + right, bends[upper if right < left else lower])
-        dip = max(0.0, bend / 2 - min(left, right)) ** 2 / max(2 * bend, 1e-300)
+        dip = max(0.0, bend / 2 - max(0.0, min(left, right))) ** 2 / max(2 * bend, 1e-300)
         out[i] = line[at] + rate * (i - np.float64(best[i])) ** 2 - (dip if upper - lower > one else 0.0)
 
 

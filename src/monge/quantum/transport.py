@@ -1,4 +1,4 @@
-"""Transport between density matrices, and the scaling of operators."""
+"""Entropic transport between density matrices."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,15 +10,9 @@ from monge.core.arrays import Array, ArrayLike, Style, merge_styles
 from monge.core.iteration import Control, ProgressOption
 from monge.core.memory import require_memory
 from monge.entropic.conjugate import conjugate_gradients
+from monge.quantum.matrices import EMPTY, read_complex, wrap_complex
 
-__all__ = ["OperatorScaling", "QuantumTransport", "scale_operator", "solve"]
-
-# An eigenvalue under this share of the trace is zero.
-EMPTY = 1e-14
 COOLING, LOOSE, PATIENCE = 4.0, 1e-2, 300
-# Of operator scaling, before Newton steps join in.
-PLAIN_STEPS = 20
-UNSCALABLE = "the operators map some subspace into a smaller one, so no scaling makes them doubly stochastic"
 
 
 class QuantumTransport(NamedTuple):
@@ -32,33 +26,8 @@ class QuantumTransport(NamedTuple):
     n_iter: int
 
 
-class OperatorScaling(NamedTuple):
-    operators: Any  # left @ given @ right
-    left: Any
-    right: Any
-    error: float
-    converged: bool
-    n_iter: int
-
-
-def _read(name: str, given: ArrayLike) -> tuple[Array, Style]:
-    given = given if hasattr(given, "real") else np.asarray(given)
-    if "complex" not in str(given.dtype):
-        return checks.finite(name, given)
-    (real, style), imaginary = checks.finite(name, given.real), checks.finite(name, given.imag + 0)[0]
-    return real + 1j * imaginary, style
-
-
-def _wrap(style: Style, values: Array) -> Any:
-    return (
-        style.move(values.astype(np.complex64 if style.narrow else complex))
-        if np.iscomplexobj(values)
-        else style.wrap(values)
-    )
-
-
 def _hermitian(name: str, given: ArrayLike) -> tuple[Array, Style]:
-    matrix, style = _read(name, given)
+    matrix, style = read_complex(name, given)
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not matrix.size:
         raise ValueError(f"{name} must be a square matrix, not an array of shape {matrix.shape}")
     if np.abs(matrix - matrix.conj().T).max() > (1e-5 if style.narrow else 1e-9) * np.abs(matrix).max():
@@ -187,78 +156,9 @@ def solve(
     )
     values = total * eps * (dual.objective + math.log(total)), total * np.vdot(reduced, dual.coupling).real
     matrices = total * basis @ dual.coupling @ basis.conj().T, u @ f @ u.conj().T, v @ g @ v.conj().T
-    coupling, f, g = (_wrap(style, part) for part in matrices)
+    coupling, f, g = (wrap_complex(style, part) for part in matrices)
     result = QuantumTransport(
         style.wrap(values[0]), style.wrap(values[1]), coupling, f, g, **control.outcome(dual.error)
     )
     control.conclude(result, [dual.error])
-    return result
-
-
-def _inverse_root(matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    if not values[0] > EMPTY * values[-1]:
-        raise ValueError(UNSCALABLE)
-    return vectors / np.sqrt(values) @ vectors.conj().T
-
-
-def _newton_scalings(scaled: Array) -> tuple[Array, Array]:
-    """exp(X / 2) and exp(Y / 2), for a step on the convex Σ |exp(X / 2) K exp(Y / 2)|² - tr X - n / m tr Y."""
-    _, n, m = scaled.shape
-
-    def sides(changes: Array) -> Array:
-        x, y = (changes @ scaled.conj().mT).sum(0), (scaled.conj().mT @ changes).sum(0)
-        return np.append(x + x.conj().T, y + y.conj().T).view(float) / 2
-
-    def unpack(vector: Array) -> tuple[Array, Array]:
-        entries = vector.view(scaled.dtype)
-        return entries[: n * n].reshape(n, n), entries[n * n :].reshape(m, m)
-
-    def hessian(vector: Array) -> Array:
-        x, y = unpack(vector)
-        return sides(x @ scaled + scaled @ y) + damping * vector
-
-    excess = np.append(np.eye(n), n / m * np.eye(m)).astype(scaled.dtype).view(float) - sides(scaled)
-    damping = np.abs(excess).max()
-    step = conjugate_gradients(hessian, lambda residual: residual, excess, 50 * (n + m), tolerance=0.1)
-    (s, u), (t, v) = map(np.linalg.eigh, unpack(step))
-    half = 0.5 / max(1.0, np.abs(s).max(), np.abs(t).max())
-    return u * np.exp(half * s) @ u.conj().T, v * np.exp(half * t) @ v.conj().T
-
-
-def scale_operator(
-    operators: ArrayLike, *, tol: float = 1e-8, max_iter: int | None = None, progress: ProgressOption = False
-) -> OperatorScaling:
-    """Gurvits' scaling of Kraus operators (k, n, m): matrices L and R for which the K = L A R are doubly stochastic.
-
-    That is, Σ K K* is the identity, and Σ K* K is n / m times it. It normalises the two sides in turn, and where that
-    is slow adds Newton steps.
-    """
-    given, style = _read("operators", operators)
-    if given.ndim != 3 or not given.size:
-        raise ValueError(f"operators must have shape (k, n, m), not {given.shape}")
-    (_, n, m), scaled, lowest, marked = given.shape, given, math.inf, 0
-    left, right = np.eye(n, dtype=given.dtype), np.eye(m, dtype=given.dtype)
-    with Control(tol, max_iter, progress) as control:
-        while True:
-            step = _inverse_root((scaled.conj().mT @ scaled).sum(0) * (m / n))
-            right, scaled, control.n_iter = right @ step, scaled @ step, control.n_iter + 1
-            rows = (scaled @ scaled.conj().mT).sum(0)
-            error = float(np.abs(np.linalg.eigvalsh(rows) - 1).mean())
-            lowest, marked = (error, control.n_iter) if error < 0.5 * lowest else (lowest, marked)
-            control.tell(error, 0.0, 1 - 0.95**control.n_iter)
-            if (
-                0 < control.tol >= error
-                or control.n_iter >= control.max_iter
-                or (control.tol and control.n_iter > marked + PATIENCE)
-            ):
-                break
-            left, scaled = (step := _inverse_root(rows)) @ left, step @ scaled
-            if control.n_iter > PLAIN_STEPS:
-                step, other = _newton_scalings(scaled)
-                left, right, scaled = step @ left, right @ other, step @ scaled @ other
-            if np.abs(left).max() * np.abs(right).max() * np.abs(given).max() > 1e12:
-                raise ValueError(UNSCALABLE)
-    result = OperatorScaling(*(_wrap(style, part) for part in (scaled, left, right)), **control.outcome(error))
-    control.conclude(result, [error])
     return result
