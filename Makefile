@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo gallery test lint manual sweep bench gpu
+.PHONY: demo gallery test lint manual sweep bench survey gpu
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/demo.py demo.png
@@ -29,6 +29,9 @@ sweep: $(VENV)/.has-test
 # The two variables pin OpenBLAS to a slow kernel, which would handicap the peers.
 bench: $(VENV)/.has-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(CASES)
+
+survey: $(VENV)/.has-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.survey $(CASES)
 
 gpu:
 	$(MAKE) VENV=.venv-gpu .venv-gpu/.has-gpu

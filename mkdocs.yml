@@ -22,6 +22,7 @@ nav:
   - tutorial.md
   - gallery.md
   - migrating.md
+  - conventions.md
   - Guides:
       - geometries.md
       - transport.md
@@ -40,6 +41,7 @@ nav:
       - command.md
       - files.md
   - reference.md
+  - limits.md
   - benchmarks.md
   - topics.md
   - internals.md

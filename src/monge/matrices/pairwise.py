@@ -27,8 +27,8 @@ LOSSES: dict[str, Any] = {
     "mmd": mmd,
     "sliced_wasserstein": sliced_wasserstein,
 }
-# A strip is about this many nanoseconds of one core, and a table has about this many entries.
-STRIP_TIME, TABLE_ENTRIES = 4e8, 2**22
+# The least and the most nanoseconds of one core in a strip, and about how many entries a table has.
+STRIP_TIMES, TABLE_ENTRIES = (1e6, 4e8), 2**22
 
 
 def choose_loss(loss: Any, eps: float | None) -> Callable[..., Any] | None:
@@ -51,7 +51,7 @@ class Job:
         self.offsets = np.append(0, np.cumsum(m - np.arange(n) * self.symmetric))
         pairs = len(collections.first.bins) / n * len(collections.second.bins) / m
         self.pair_time = 12 * pairs + 1e4 if loss is None else 50 * pairs + 1e6
-        self.step = max(1, min(int(STRIP_TIME / self.pair_time), int(self.offsets[-1]) // 16))
+        self.step = max(1, int(np.clip(self.offsets[-1] // 16 * self.pair_time, *STRIP_TIMES) / self.pair_time))
         self.strips = math.ceil(self.offsets[-1] / self.step)
 
     def _pieces(self, strip: int) -> Iterator[tuple[int, int, int]]:
