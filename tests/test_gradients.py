@@ -323,3 +323,14 @@ def test_a_barycenter_on_a_long_grid_keeps_its_smoothest_gradient(debias):
     means = measures @ x
     assert in_weights == approx(means - means.mean(), rel=2e-3)
     assert np.abs(in_measures - (x - means[:, None]) / 2).mean() < 0.2
+
+
+def test_the_gradient_in_a_weight_of_zero_is_that_of_a_small_one():
+    """The barycenter does not wait for an input that hardly counts, but the gradient in its weight must."""
+    x = np.arange(60.0)
+    measures = np.array([np.exp(-((x - 20) ** 2) / 50), np.exp(-((x - 45) ** 2) / 4) + np.exp(-((x - 5) ** 2) / 4)])
+    means = measures @ x / measures.sum(1)
+    _, found = monge.grad(
+        lambda w: monge.barycenter(monge.Grid(60), measures, w, debias=False).masses, [1.0, 0.0], cotangent=x
+    )
+    assert found == approx([0, means[1] - means[0]], abs=0.02)

@@ -43,7 +43,7 @@ class Linearised:
         # Each plan's marginal over the barycenter. With these the equations are symmetric, however loose the solve.
         with np.errstate(invalid="ignore"):
             logs = (self.log_d - log_of(self.masses) + part for part in (self.w - self.minima, -self.own_minima))
-            self.fills, self.own_fills = (np.exp(np.nan_to_num(part).clip(-5, 5)) for part in logs)
+            self.fills, self.own_fills = (np.exp(np.nan_to_num(part).clip(-30, 30)) for part in logs)
 
     def _given_columns(self, values: Array) -> Array:
         return batch_means(self.problem.gibbs.columns, self.w, self.log_d, self.problem.g, values)

@@ -17,7 +17,7 @@ from monge.core import checks
 from monge.core.arrays import Array, batch_indices, member_of
 from monge.core.iteration import Control
 from monge.entropic.barycentric import Barycentric
-from monge.entropic.solver import solve_entropic
+from monge.entropic.solver import Request, solve_entropic
 from monge.exact.solver import solve_exact
 from monge.geometry import Geometry
 from monge.geometry.bundle import placed
@@ -28,6 +28,8 @@ from monge.transport.traced import report
 BALANCED = math.inf, math.inf
 # Stands for the log of an empty bin's mass, where the entropy's slope is infinite.
 LOG_OF_EMPTY = -60.0
+# An input whose own error is this many times the tolerance is solved again for a gradient.
+LAG = 30
 
 
 class _Member(NamedTuple):
@@ -44,7 +46,21 @@ class _Member(NamedTuple):
     def linearised(self) -> Linearised:
         problem = Barycentric(self.geometry, self.measures, self.weights, self.debiased, BALANCED)
         problem.tune(self.average.eps, 1e-14)
-        problem.sweep(np.asarray(self.average.state))
+        problem.sweep(state := np.array(self.average.state))
+        at, eps = Linearised(problem, self.tol), self.average.eps
+        # The error counts each input by its weight, so a light one may be far from its own optimum.
+        lagging = (
+            np.flatnonzero(np.abs(at.fills - 1) @ at.masses > LAG * at.tol) if self.average.error <= self.tol else ()
+        )
+        for s in lagging:
+            geometry, w = self.geometry.of_input(s), at.w[s]
+            request = Request(geometry, at.masses, self.measures[s, : geometry.shape[COLUMNS]], (), eps)
+            f = solve_entropic(request, Control(at.tol, None, False))[0].f / eps
+            moves = np.nan_to_num(f + problem.log_barycenter - problem.split(state)[1][0] - w, posinf=0, neginf=0)
+            w += moves - at.masses @ moves
+        if not len(lagging):
+            return at
+        problem.sweep(state)
         return Linearised(problem, self.tol)
 
 
