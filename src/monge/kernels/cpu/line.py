@@ -62,7 +62,7 @@ def monotone_costs(x: Array, a: Array, y: Array, b: Array, p: float, out: Array,
 
 @kernel
 def middle_ranks(atoms: Array, shares: Array, places: Array) -> Array:
-    """For sorted places, the mean of the shares under them and up to them. `shares` is that before each atom, then 1."""
+    """For sorted places, the mean of the shares under them and up to them. `shares` has one before each atom."""
     ranks, under, up_to = np.empty(len(places)), 0, 0
     for k in range(len(places)):
         while under < len(atoms) and atoms[under] < places[k]:
