@@ -5,11 +5,12 @@ import json
 import logging
 import os
 import signal
+from concurrent.futures import CancelledError
 
 import dask.array
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster
 from pytest import approx
 from scipy.ndimage import zoom
 
@@ -81,6 +82,20 @@ def test_sharding_changes_no_bit_of_a_barycenter_of_images(client, side):
     grid, images = monge.Grid((side, side)), zoom(blobs(5) > 0.3, (1, side / 26, side / 26), float, order=1)
     expected, found = (monge.barycenter(grid, images, client=c) for c in (None, client))
     assert np.array_equal(found.masses, expected.masses)
+
+
+@pytest.mark.parametrize("call", [monge.pairwise, lambda *args, **options: monge.barycenter(*args, **options).masses])
+def test_a_result_that_is_lost_before_it_is_fetched_is_made_again(client, monkeypatch, call):
+    fetch, losses = Future.result, [CancelledError()]
+
+    def result(future):
+        if losses:
+            raise losses.pop()
+        return fetch(future)
+
+    monkeypatch.setattr(Future, "result", result)
+    assert call(GRID, blobs(3), client=client) == approx(call(GRID, blobs(3)))
+    assert not losses
 
 
 def test_a_barycenter_survives_a_dead_worker(client):

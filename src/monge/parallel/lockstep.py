@@ -5,6 +5,7 @@ import functools
 import pickle
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,6 @@ def _relay(inbox: Any, replies: list[Any], futures: list[Any], control: Control)
     parts, step, finished = dict[int, Any](), 0, 0
     while finished < len(futures):
         if isinstance(message := inbox.get(), int):
-            if futures[message].cancelled():
-                return False
             futures[message].result()  # raises the member's error
             finished += 1
             continue
@@ -96,8 +95,9 @@ def run_in_step(
                 place = {"workers": [worker], "allow_other_workers": True, "pure": False}
                 futures.append(client.submit(_serve, task, shard, name, k, len(workers), rows, **place))
                 futures[k].add_done_callback(functools.partial(_announce, inbox, k))
-            if _relay(inbox, replies, futures, control):
-                return futures[0].result()
+            with contextlib.suppress(CancelledError):  # a shard or a result has died with its worker
+                if _relay(inbox, replies, futures, control):
+                    return futures[0].result()
         finally:
             for queue in replies:
                 queue.put(b"")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from monge.core.extras import require
@@ -35,11 +36,13 @@ def map_tasks(client: Any, task: Callable[[Any, int], Any], shared: Any, keys: l
                 for key in itertools.islice(waiting, window - len(running)):
                     running[future := client.submit(task, sent, key, pure=False)] = key
                     finished.add(future)
-                if (future := next(finished)).cancelled():  # every copy of `shared` has died
+                try:
+                    result = (future := next(finished)).result()
+                except CancelledError:  # every copy of `shared` has died, perhaps after the task had finished
                     break
                 failures, key = 0, running.pop(future)
                 del left[key]
-                yield key, future.result()
+                yield key, result
         finally:
             client.cancel(list(running))
     if left:
