@@ -7,6 +7,7 @@ import numpy as np
 
 from monge.core.arrays import Array
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
+from monge.kernels.cpu.sparse import scatter
 
 
 class SparseCoupling:
@@ -45,7 +46,10 @@ class SparseCoupling:
         return matrix + picks.T @ self.nearest(part, side)
 
     def mean(self, values: Array, side: int) -> Array:
-        return self.averaging(side) @ values
+        if not (marginal := self.marginal(side)).all():
+            return self.averaging(side) @ values
+        own = self.plan[side]
+        return scatter(own, self.plan[1 - side], self.plan[2] / marginal[own], values, len(marginal))
 
     def dense(self) -> Array:
         plan = np.zeros(self.geometry.shape)

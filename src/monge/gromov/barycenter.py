@@ -13,7 +13,8 @@ from monge.geometry import as_geometry
 from monge.geometry.clouds import read_each
 from monge.geometry.protocol import ROWS
 from monge.gromov.descent import LONGEST
-from monge.gromov.energy import Energy, plan_times
+from monge.gromov.energy import Energy
+from monge.gromov.plans import plan_times
 from monge.gromov.solve import descend
 from monge.gromov.spaces import MatrixSpace, as_space
 

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monge.core import pool
 from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic.solver import Request, solve_entropic
 from monge.exact.bipartite import Start
 from monge.exact.solver import solve_exact
+from monge.exact.units import to_units
 from monge.geometry import Geometry
 from monge.geometry.coupling import Solution
 from monge.gromov.energy import CloudEnergy, Energy
+from monge.gromov.plans import SparsePlan
+from monge.kernels.cpu import distortion
 
 # A basis is kept while the gradient moves by less than this share of the energy's scale.
 WARM = 3e-3
@@ -21,7 +25,7 @@ WARM = 3e-3
 MEMORY, SHORT_MEMORY, FEW_ENTRIES = 30, 3, 2**19
 # The share by which a lengthened step may move the gradient, and the most steps without progress.
 LONGEST_STEP, PATIENCE = 0.3, 200
-LONGEST = 3000
+LONGEST, SMALL_STEPS = 3000, 30
 
 
 class Local(NamedTuple):
@@ -29,45 +33,51 @@ class Local(NamedTuple):
     energy: float
     summary: Array
     plan: Any
-    solution: Solution  # of the last linear problem
+    solution: Any  # of the last linear problem, once a step has been taken
     error: float
 
 
-def _vertex(energy: Energy, geometry: Geometry, start: Start | None) -> tuple[Solution, Any]:
-    from scipy.sparse import csr_array
-
+def _vertex(energy: Energy, geometry: Geometry, start: Start | None) -> tuple[Solution, SparsePlan]:
     solution = solve_exact(geometry, energy.x.masses, energy.y.masses, start=start)
     rows, columns, masses = solution.coupling.plan  # type: ignore[attr-defined]
-    return solution, csr_array((masses, (rows, columns)), geometry.shape)
+    return solution, SparsePlan(rows, columns, masses, geometry.shape)
+
+
+def at_plan(energy: Energy, plan: SparsePlan) -> Local:
+    summary, value = energy.evaluate(plan)
+    return Local(value, value, summary, plan, None, math.inf)
 
 
 def first_plan(energy: Energy, costs: Geometry) -> Local:
-    solution, plan = _vertex(energy, costs, None)
-    summary, value = energy.evaluate(plan)
-    return Local(value, value, summary, plan, solution, math.inf)
+    return at_plan(energy, _vertex(energy, costs, None)[1])
+
+
+def settle_small(energy: Energy, starts: Array, tol: float) -> tuple[Array, Array]:
+    """The plans and values to which conditional gradient leads from each of several matrices of costs."""
+    a, b, values = energy.x.masses, energy.y.masses, np.empty(len(starts))
+    units, plans = to_units(a, b), np.empty(starts.shape)
+    plans[:] = a[:, None] * b
+    args = energy.constant, *energy.as_tables(), np.concatenate([units.a, -units.b]), tol, energy.floor, SMALL_STEPS
+    pool.run(distortion.descend, len(starts), 100 * starts.size, *args, starts, plans, values)
+    return plans, values
 
 
 def conditional_gradient(energy: Energy, current: Local) -> Iterator[Local]:
     """The plan after each step. Its error is the share of the value that the last step gained."""
-    latest, floor = None, 1e-12 * energy.scale + 1e-300
+    latest, floor = None, energy.floor
     while True:
-        (geometry, offsets), start, entries = energy.gradient(current.summary), None, current.plan.tocoo()
+        (geometry, offsets), start, plan = energy.gradient(current.summary), None, current.plan
         if latest is not None and (
             not isinstance(energy, CloudEnergy) or energy.distance(current.summary, latest[0]) < WARM * energy.scale
         ):
             start = Start(latest[1] + offsets, *current.solution.basis or ())
         solution, vertex = _vertex(energy, geometry, start)
         latest, (summary, value) = (current.summary, solution.f - offsets), energy.evaluate(vertex)
-        slope = solution.value - entries.data @ geometry.pair_costs(*entries.coords)
-        curvature = value - current.value - slope
-        if curvature > max(-slope / 2, floor):  # the parabola along the way has its minimum before the vertex
-            step = max(0.0, -slope / (2 * curvature))
-            vertex, summary = (
-                (1 - step) * current.plan + step * vertex,
-                current.summary + step * (summary - current.summary),
-            )
-            value = current.value + step * slope + step**2 * curvature
-        gain = current.value - value
+        slope = solution.value - plan.masses @ geometry.pair_costs(plan.rows, plan.columns)
+        step, gain = distortion.line_search(slope, value - current.value, floor)
+        if step < 1:
+            vertex, value = plan.combined(1 - step, vertex, step), current.value - gain
+            summary = current.summary + step * (summary - current.summary)
         error = gain / abs(value) if gain > floor and value else float(gain > floor)
         current = (
             Local(value, value, summary, vertex, solution, error)

@@ -1,8 +1,9 @@
 """The distortion of a plan between two spaces, plus any cost of features, and its gradient as a geometry.
 
-A plan is a sparse matrix or an entropic coupling. Its summary is affine in it, and is all that the gradient needs.
+A plan's summary is affine in it, and is all that the gradient needs.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,11 @@ from monge.geometry import Geometry, Points
 from monge.geometry.coupling import Solution
 from monge.geometry.matrix import DenseMatrix
 from monge.geometry.protocol import COLUMNS, ROWS
+from monge.gromov.plans import SparsePlan, plan_times
 from monge.gromov.spaces import CloudSpace, Space
 
-
-def plan_times(plan: Any, values: Array, side: int = ROWS) -> Array:
-    if hasattr(plan, "marginal"):
-        return plan.marginal(side)[:, None] * plan.mean(values, side)
-    return (plan if side == ROWS else plan.T) @ values
+# An energy under this share of its scale is zero.
+ZERO = 1e-12
 
 
 class Energy:
@@ -27,7 +26,7 @@ class Energy:
     def __init__(self, x: Space, y: Space, features: Geometry | None, alpha: float) -> None:
         self.x, self.y, self.features, self.alpha = x, y, features, alpha
         self.scale = alpha * float(x.masses @ x.squares + y.masses @ y.squares)
-        self.constant = self.scale
+        self.constant, self.floor = self.scale, ZERO * self.scale + 1e-300
         self._linear: Any = 0.0 if features is None or isinstance(self, CloudEnergy) else (1 - alpha) * features.dense()
         self._latest: tuple[Any, Array] | None = None
 
@@ -36,28 +35,46 @@ class Energy:
         return type(self)(x, y, self.features and self.features.take(*bins), self.alpha)
 
     def _crossed(self, plan: Any) -> Array:
-        """-2 alpha (A P Bᵀ + Aᵀ P B), from the rows of P that have entries."""
-        rows = slice(None) if isinstance(plan, np.ndarray) else np.flatnonzero(np.diff(plan.indptr))
-        first, second, part = self.x.costs, self.y.costs, -2 * self.alpha * plan[rows]
+        """The gradient less its constant part, from the rows of the plan that have entries."""
+        weight, terms = self._terms()
+        if isinstance(plan, np.ndarray):
+            return reduce(np.add, (first.T @ (weight * plan @ second) for first, second in terms))
+        rows, places = np.unique(plan.rows, return_inverse=True)
+        part = SparsePlan(places, plan.columns, weight * plan.masses, (len(rows), plan.shape[1]))
+        return reduce(np.add, (first[rows].T @ plan_times(part, second) for first, second in terms))
+
+    def _terms(self) -> tuple[float, list[tuple[Array, Array]]]:
+        """A weight, and the pairs A and B for which the gradient has that multiple of Aᵀ P B."""
+        first, second = self.x.costs, self.y.costs
         if self.x.symmetric and self.y.symmetric:
-            return first[rows].T @ (2 * part @ second)
-        return first[rows].T @ (part @ second) + first[:, rows] @ (part @ second.T)
+            return -4 * self.alpha, [(first, second)]
+        return -2 * self.alpha, [(first, second), (first.T, second.T)]
+
+    def as_tables(self) -> tuple[Array, Array, Array]:
+        """`linear`, `firsts` and `seconds`, as the compiled descent takes them."""
+        weight, terms = self._terms()
+        firsts, seconds = (np.array(side) for side in zip(*terms, strict=True))
+        return self._linear + np.zeros((len(self.x.masses), len(self.y.masses))), weight * firsts, seconds
 
     def evaluate(self, plan: Any) -> tuple[Array, float]:
         """The summary and the energy. Late in a descent, few rows change from one sparse plan to the next."""
-        if hasattr(plan, "marginal"):
+        if not isinstance(plan, SparsePlan):
             summary = self._crossed(plan := plan.dense()) + self._linear
             return summary, self.constant + float(np.vdot(plan, summary + self._linear)) / 2
-        before, summary = self._latest or (0 * plan, self._linear)
-        self._latest = plan, (summary := summary + self._crossed(plan - before))
-        entries = plan.tocoo()
-        linear = 0.0 if self.features is None else self._linear[entries.coords]
-        return summary, self.constant + float(entries.data @ (summary[entries.coords] + linear)) / 2
+        before, earlier = self._latest or (None, self._linear)
+        summary = self._crossed(plan if before is None else plan.combined(1, before, -1))
+        summary += earlier
+        self._latest, linear = (plan, summary), 0.0 if self.features is None else self._linear[plan[:2]]
+        return summary, self.constant + float(plan.masses @ (summary[plan[:2]] + linear)) / 2
 
     def of_product(self) -> Array:
         """The summary of the plan that pairs the bins at random."""
         means = ((self.x.times(self.x.masses, turn), self.y.times(self.y.masses, turn)) for turn in (False, True))
-        return self._linear - 2 * self.alpha * sum(np.outer(*pair) for pair in means)
+        return self._linear - 2 * self.alpha * sum(first[:, None] * second for first, second in means)
+
+    def tables(self, summaries: Array) -> Array:
+        """The gradients at several summaries, as matrices, up to terms in one bin."""
+        return summaries
 
     def gradient(self, summary: Array) -> tuple[Geometry, Array]:
         """The gradient up to terms in one bin, and the rows' terms that differ from one summary to another."""
@@ -125,6 +142,13 @@ class CloudEnergy(Energy):
 
     def of_product(self) -> Array:
         return np.zeros((self.x.x.shape[1], self.y.x.shape[1]))
+
+    def tables(self, summaries: Array) -> Array:
+        return self.x.x @ (-16 * self.alpha * summaries) @ self.y.x.T - 2 * self.fixed[ROWS] @ self.fixed[COLUMNS].T
+
+    def as_tables(self) -> tuple[Array, Array, Array]:
+        x, y = self.x.x, self.y.x
+        return self.tables(self.of_product()), (-16 * self.alpha * x @ x.T)[None], (y @ y.T)[None]
 
     def gradient(self, summary: Array) -> tuple[Geometry, Array]:
         left, sizes, right = np.linalg.svd(8 * self.alpha * summary, full_matrices=False)

@@ -13,7 +13,6 @@ from monge.geometry.coupling import Solution
 from monge.geometry.protocol import COLUMNS, ROWS, Spatial
 from monge.gromov.descent import Local
 from monge.gromov.energy import Energy
-from monge.gromov.starts import ZERO
 from monge.transport import paths
 from monge.transport.result import Transport
 
@@ -33,7 +32,7 @@ class Matched(NamedTuple):
 
     @property
     def cost(self) -> float:
-        return 0.0 if abs(self.local.energy) <= ZERO * self.energy.scale else self.local.energy
+        return 0.0 if abs(self.local.energy) <= self.energy.floor else self.local.energy
 
     def potential(self, side: int) -> Array:
         """That of the last linear problem, for the whole gradient."""
@@ -47,10 +46,8 @@ class Matched(NamedTuple):
         if last.coupling.eps:
             coupling, value = last.coupling, self.local.value
         else:
-            entries, value = self.local.plan.tocoo(), self.cost
-            coupling = SparseCoupling(
-                last.coupling.geometry, (*entries.coords, entries.data), value, (last.f, last.g), np.inf
-            )
+            value = self.cost
+            coupling = SparseCoupling(last.coupling.geometry, self.local.plan[:3], value, (last.f, last.g), np.inf)
         return Solution(
             coupling, value, 1.0, self.potential(ROWS), self.potential(COLUMNS), self.local.error, self.n_iter
         )

@@ -13,6 +13,7 @@ from monge.geometry import as_geometry
 from monge.geometry.protocol import ROWS
 from monge.gromov.descent import LONGEST, Local, conditional_gradient, first_plan, mirror_descent, settle
 from monge.gromov.energy import Energy, energy_of
+from monge.gromov.plans import SparsePlan
 from monge.gromov.result import Alignment, Matched
 from monge.gromov.spaces import as_space
 from monge.gromov.starts import contenders
@@ -36,7 +37,7 @@ def _race(energy: Energy, field: list[Local], close: float) -> Local:
 
 
 def descend(energy: Energy, eps: float, init: Any, control: Control) -> Local:
-    """`init` is a plan to start from: a sparse matrix, a coupling, or None."""
+    """`init` is a plan to start from: a sparse one, a coupling, or None."""
     limit = control.max_iter if control.max_iter < math.inf else LONGEST
     if init is None:
         start = _race(energy, contenders(energy), CLOSE_WITH_ENTROPY if eps else CLOSE)
@@ -47,11 +48,9 @@ def descend(energy: Energy, eps: float, init: Any, control: Control) -> Local:
     return settle(energy, start, control, limit)
 
 
-def _read_init(init: Any, k: int, shape: tuple[int, int]) -> Any:
+def _read_init(init: Any, k: int, shape: tuple[int, int]) -> SparsePlan:
     from scipy.sparse import csr_array
 
-    if init is None:
-        return None
     plan = (
         init[np.unravel_index(k % len(init._solutions), init._batch_shape)].plan
         if isinstance(init, Transport)
@@ -64,7 +63,8 @@ def _read_init(init: Any, k: int, shape: tuple[int, int]) -> Any:
     )
     if found.shape != shape:
         raise ValueError(f"init is a plan of shape {found.shape}, but the spaces have {shape[0]} and {shape[1]} bins")
-    return found.astype(float) / found.sum()
+    entries = found.tocoo()
+    return SparsePlan(entries.row, entries.col, entries.data.astype(float) / found.sum(dtype=float), shape)
 
 
 @traceable(TracedAlignment)
@@ -131,7 +131,7 @@ def gromov_wasserstein(
             energy = energy_of(
                 spaces[0], spaces[1], features and features.member(index), float(alpha) if features else 1.0
             )
-            local = descend(energy, eps, _read_init(init, k, sizes), control)
+            local = descend(energy, eps, None if init is None else _read_init(init, k, sizes), control)
             members.append(Matched(pair, energy, local, control.n_iter))
     result = Alignment(members, shape, style, control.tol, (geometries, [one[0] for one in read], features))
     control.conclude(result, [member.local.error for member in members])

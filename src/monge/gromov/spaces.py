@@ -12,9 +12,24 @@ from monge.geometry.protocol import ROWS
 
 # A matrix is treated as a cloud if it is the squared distances of one in up to this many dimensions.
 MOST_DIMENSIONS = 12
+# Up to this many terms, NumPy has the distances before a geometry is set up.
+FEW_TERMS = 4000
 
 
-class MatrixSpace:
+class _Space:
+    masses: Array
+    squares: Any
+    times: Any
+
+    @cached_property
+    def signature(self) -> Array:
+        """What each bin is like, whatever the numbering."""
+        mean = self.times(self.masses)
+        further = self.times(self.masses * mean) / (self.masses @ np.abs(mean) or 1)
+        return np.array([mean, self.times(self.masses, True), np.sqrt(np.abs(self.squares)), further]).T
+
+
+class MatrixSpace(_Space):
     def __init__(self, costs: Array, masses: Array) -> None:
         self.costs, self.masses = costs, masses
 
@@ -49,7 +64,7 @@ class MatrixSpace:
         return MatrixSpace(hops + self.costs / (2 * np.abs(self.costs).max() or 1), self.masses)
 
 
-class CloudSpace:
+class CloudSpace(_Space):
     symmetric = True
 
     def __init__(self, points: Array, masses: Array) -> None:
@@ -70,7 +85,10 @@ class CloudSpace:
         return s * s + 2 * s * (a @ s) + a @ s**2 - 4 * x @ ((a * s) @ x) + 4 * np.vecdot(x @ (x.T * a @ x), x)
 
     def between(self, rows: Any, columns: Array) -> Array:
-        return Points(self.x[rows], self.x[columns]).dense()
+        x, y = self.x[rows], self.x[columns]
+        if len(x) * y.size > FEW_TERMS:
+            return Points(x, y).dense()
+        return np.vecdot(gaps := x[:, None] - y, gaps)
 
     def take(self, bins: Array, masses: Array) -> "CloudSpace":
         return CloudSpace(self.x[bins], masses)

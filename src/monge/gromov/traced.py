@@ -12,7 +12,7 @@ from monge.core.arrays import Array, batch_indices
 from monge.geometry import Points, as_geometry
 from monge.geometry.derivatives import pull_back
 from monge.geometry.protocol import COLUMNS, ROWS
-from monge.gromov.energy import plan_times
+from monge.gromov.plans import plan_times
 from monge.gromov.result import Alignment, Matched
 from monge.gromov.spaces import CloudSpace
 from monge.transport.traced import report

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monge.kernels.cpu.compiler import helper, kernel
-from monge.kernels.cpu.guessing import LANES, column_transform, guess
+from monge.kernels.cpu.guessing import LANES, column_transform, guess, row_transform
 from monge.kernels.cpu.simd import lanes_above, load, splat, trailing_zeros
 from monge.kernels.cpu.simplex import ROUNDING, Tree, improve, plant, tree_arcs
 from monge.kernels.cpu.tiles import Array
@@ -44,10 +44,9 @@ def _is_never_negative(table: Array, rows: Array) -> bool:
 
 
 @helper
-def finish(
+def _pivot_from(
     table: Array, rows: Array, supply: Array, f: Array, g: Array, eps: float, arcs: tuple[Array, ...]
 ) -> tuple[float, Tree, int]:
-    """The mean cost, the basis and the pivots. The cost is NaN if bans or a vast range of costs leave it unproven."""
     n, m, (tails, heads, costs) = len(rows), len(supply) - len(rows), arcs
     start, moved, largest, pivots, priced = np.empty(n + m), 0.0, 0.0, 0, False
     for node in range(n + m):
@@ -93,6 +92,21 @@ def finish(
                     tree.rise[node] += 7 * toll if tree.flow[node] >= 0 else -7 * toll
             toll *= 8
     return np.nan, tree, pivots
+
+
+@helper
+def finish(
+    table: Array, rows: Array, supply: Array, f: Array, g: Array, eps: float, arcs: tuple[Array, ...]
+) -> tuple[float, Tree, int]:
+    """The mean cost, the basis and the pivots. The cost is NaN if bans or a vast range of costs leave it unproven."""
+    found = _pivot_from(table, rows, supply, f, g, eps, arcs)
+    if not np.isnan(found[0]):
+        return found
+    # Where the measures are nearly the same, guessed potentials dwarf the plan's cost, and the least costs do not.
+    g[:] = 0
+    row_transform(table, rows, g, f)
+    column_transform(table, rows, f, g, len(supply) - len(rows))
+    return _pivot_from(table, rows, supply, f, g, 0.0, arcs)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Soft minima over costs in compressed sparse rows, where a pair that is not stored is forbidden."""
+"""Sparse matrices: soft minima over costs, where a pair that is not stored is forbidden, and products with plans."""
 
 import numpy as np
 
@@ -81,3 +81,18 @@ def cheapest(
                 reduced[rank], best[row, rank], prices[row, rank] = value, columns[at], costs[at]
             at = at + 1 if at + 1 < starts[row + 1] else starts[row]
         minima[row] = least
+
+
+@kernel
+def _scatter(own: Array, other: Array, weights: Array, values: Array, out: Array) -> None:
+    for at in range(len(weights)):
+        target, source, weight = np.uint64(own[at]), np.uint64(other[at]), weights[at]
+        for k in range(values.shape[1]):
+            out[target, k] += weight * values[source, k]
+
+
+def scatter(own: Array, other: Array, weights: Array, values: Array, size: int) -> Array:
+    """The matrix with these entries and `size` rows, times the values (bins, k)."""
+    out, indices = np.zeros((size, values.shape[1])), (np.ascontiguousarray(some, np.int64) for some in (own, other))
+    _scatter(*indices, weights, np.ascontiguousarray(values, float), out)
+    return out
