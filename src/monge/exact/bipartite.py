@@ -17,7 +17,7 @@ BESIDE_PLAN, CANDIDATES, ADDED = 4, 8, 4
 SAMPLED = 4
 # The most pairs for which a table of them all is faster than a warm start, than merged levels, than a sample, and
 # than a cold start.
-BEATS_WARM, BEATS_MERGED, BEATS_SAMPLE, BEATS_COLD = 2**13, 2**17, 2**20, 2**23
+BEATS_WARM, BEATS_MERGED, BEATS_SAMPLE, BEATS_COLD = 2**15, 2**17, 2**20, 2**23
 # A side with at most this many bins is too short to merge, and one with at most that many too short to sample.
 FEW_TO_MERGE, FEW_TO_SAMPLE = 75, 600
 # Rows that are tested for a twin; the share of the next cheapest cost under which one is; the fewest worth testing.

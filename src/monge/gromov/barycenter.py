@@ -69,7 +69,7 @@ def gromov_barycenter(
             tries = [[local.plan for local in found]] * bool(found) + [[None] * len(spaces)] * afresh
             found = [
                 min(
-                    (descend(energy, eps, start, Control(inner, None, False)) for start in starts),
+                    (descend(energy, eps, start, Control(inner, None, False), False) for start in starts),
                     key=lambda local: local.value,
                 )
                 for energy, *starts in zip(energies, *tries, strict=True)

@@ -43,23 +43,23 @@ def _vertex(energy: Energy, geometry: Geometry, start: Start | None) -> tuple[So
     return solution, SparsePlan(rows, columns, masses, geometry.shape)
 
 
-def at_plan(energy: Energy, plan: SparsePlan) -> Local:
+def at_plan(energy: Energy, plan: SparsePlan, error: float = math.inf) -> Local:
     summary, value = energy.evaluate(plan)
-    return Local(value, value, summary, plan, None, math.inf)
+    return Local(value, value, summary, plan, None, error)
 
 
 def first_plan(energy: Energy, costs: Geometry) -> Local:
     return at_plan(energy, _vertex(energy, costs, None)[1])
 
 
-def settle_small(energy: Energy, starts: Array, tol: float) -> tuple[Array, Array]:
-    """The plans and values to which conditional gradient leads from each of several matrices of costs."""
-    a, b, values = energy.x.masses, energy.y.masses, np.empty(len(starts))
+def settle_small(energy: Energy, starts: Array, tol: float) -> Iterator[Local]:
+    """Where conditional gradient leads from each of several matrices of costs, the best first."""
+    a, b, (values, errors) = energy.x.masses, energy.y.masses, np.empty((2, len(starts)))
     units, plans = to_units(a, b), np.empty(starts.shape)
     plans[:] = a[:, None] * b
     args = energy.constant, *energy.as_tables(), np.concatenate([units.a, -units.b]), tol, energy.floor, SMALL_STEPS
-    pool.run(distortion.descend, len(starts), 100 * starts.size, *args, starts, plans, values)
-    return plans, values
+    pool.run(distortion.descend, len(starts), 100 * starts.size, *args, starts, plans, values, errors)
+    return (at_plan(energy, SparsePlan.of(plans[k]), errors[k]) for k in values.argsort())
 
 
 def conditional_gradient(energy: Energy, current: Local) -> Iterator[Local]:

@@ -16,13 +16,12 @@ from monge.gromov.energy import Energy, energy_of
 from monge.gromov.plans import SparsePlan
 from monge.gromov.result import Alignment, Matched
 from monge.gromov.spaces import as_space
-from monge.gromov.starts import contenders
+from monge.gromov.starts import CLOSE, ROUGH, contenders, started_from
 from monge.gromov.traced import NAMES, TracedAlignment
 from monge.transport.result import Transport
 
-# A start stays in the race while this many steps like its last would put it in the lead. With entropy, the fine
-# differences between exact minima do not count.
-HOPE, CLOSE, CLOSE_WITH_ENTROPY = 15, 1e-6, 1e-3
+# A start stays in the race while this many steps like its last would put it in the lead.
+HOPE = 15
 
 
 def _race(energy: Energy, field: list[Local], close: float) -> Local:
@@ -36,16 +35,18 @@ def _race(energy: Energy, field: list[Local], close: float) -> Local:
     return min((found for found, _ in runs), key=lambda found: found.value)
 
 
-def descend(energy: Energy, eps: float, init: Any, control: Control) -> Local:
-    """`init` is a plan to start from: a sparse one, a coupling, or None."""
+def descend(energy: Energy, eps: float, init: Any, control: Control, potentials: bool = True) -> Local:
+    """`init` is a plan to start from: a sparse one, a coupling, or None. Only a step of its own gives `potentials`."""
     limit = control.max_iter if control.max_iter < math.inf else LONGEST
-    if init is None:
-        start = _race(energy, contenders(energy), CLOSE_WITH_ENTROPY if eps else CLOSE)
+    if init is None:  # with entropy, the fine differences between exact minima do not count
+        start = _race(energy, contenders(energy), ROUGH if eps else CLOSE)
     if eps:
         return mirror_descent(energy, start.summary if init is None else energy.evaluate(init)[0], eps, control, limit)
     if init is not None:
-        start = first_plan(energy, energy.gradient(energy.evaluate(init)[0])[0])
-    return settle(energy, start, control, limit)
+        costs = energy.gradient(energy.evaluate(init)[0])[0]
+        # A descent in compiled code would not count towards `max_iter`.
+        start = started_from(energy, [costs])[0] if control.max_iter == math.inf else first_plan(energy, costs)
+    return settle(energy, start, control, limit) if potentials or start.error > control.tol else start
 
 
 def _read_init(init: Any, k: int, shape: tuple[int, int]) -> SparsePlan:

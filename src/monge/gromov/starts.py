@@ -6,9 +6,8 @@ import numpy as np
 
 from monge.core.arrays import Array
 from monge.geometry import Geometry, Points
-from monge.gromov.descent import Local, at_plan, first_plan, settle_small
+from monge.gromov.descent import Local, first_plan, settle_small
 from monge.gromov.energy import CloudEnergy, Energy
-from monge.gromov.plans import SparsePlan
 from monge.gromov.spaces import Space
 
 # The bins of the small copy, and the starts that race on it.
@@ -18,8 +17,10 @@ FINALISTS, DISTINCT = 3, 0.05
 # With this few bins, some random starts race too.
 FEW, RANDOM = 16, 12
 FEWEST_ANCHORS, MOST_ANCHORS = 4, 64
-# A start stops when a step gains this share of its value, on the whole problem and on a copy.
-WHOLE_GAIN, COPY_GAIN = 1e-4, 1e-3
+# A start has settled when a step gains this share of its value; or that share, if it is only a guide.
+CLOSE, ROUGH = 1e-6, 1e-3
+# Up to this many bins, a descent is fastest on tables, in compiled code.
+COMPILED = 128
 
 
 def _refined(u: Array, v: Array, spaces: tuple[Space, Space], random: np.random.Generator) -> list[Array]:
@@ -120,25 +121,28 @@ def contenders(energy: Energy) -> list[Local]:
     """The plans that are worth a descent on the whole problem, the best first."""
     means = [space.masses @ space.signature for space in (energy.x, energy.y)]
     alike = bool((np.abs(means[0] - means[1]) <= 1e-4 * np.abs(means[1])).all())
-    tiny, whole = max(len(energy.x.masses), len(energy.y.masses)) <= SMALL, []
+    tiny, costs = max(len(energy.x.masses), len(energy.y.masses)) <= SMALL, list[Geometry]()
     # Between clouds that cannot be isometric, their axes are the better guide.
     if alike or not (tiny or isinstance(energy, CloudEnergy)):
         u, v = _by_anchors(energy, 1, alike)
-        whole.append(first_plan(energy, Points(u, v[0])))
-        if abs(whole[0].value) <= energy.floor:
-            return [whole[0]._replace(error=0.0)]
+        costs.append(Points(u, v[0]))
+        if alike and abs((found := first_plan(energy, costs[0])).value) <= energy.floor:
+            return [found._replace(error=0.0)]
     if tiny:
-        plans, values = settle_small(energy, _first_costs(energy, True), WHOLE_GAIN)
-        return [at_plan(energy, SparsePlan.of(plans[values.argmin()]))]
+        return [next(settle_small(energy, _first_costs(energy, True), CLOSE))]
     bins, masses = zip(_small_copy(energy.x), _small_copy(energy.y), strict=True)
     small, distinct = energy.take(bins, masses), list[Local]()
-    plans, values = settle_small(small, _first_costs(small, False), COPY_GAIN)
-    for k in values.argsort():
-        found = at_plan(small, SparsePlan.of(plans[k]))
+    for found in settle_small(small, _first_costs(small, False), ROUGH):
         if all(small.distance(found.summary, other.summary) > DISTINCT * small.scale for other in distinct):
             distinct.append(found)
         if len(distinct) == FINALISTS:
             break
-    whole += [first_plan(energy, _lifted(energy, bins, found)) for found in distinct]
-    whole.append(first_plan(energy, energy.gradient(energy.of_product())[0]))
-    return sorted(whole, key=lambda found: found.value)
+    costs += [_lifted(energy, bins, found) for found in distinct]
+    return started_from(energy, [*costs, energy.gradient(energy.of_product())[0]])
+
+
+def started_from(energy: Energy, costs: list[Geometry]) -> list[Local]:
+    """The optimal plans for these costs, the best first. On a small problem, the best of their descents."""
+    if max(costs[0].shape) <= COMPILED:
+        return [next(settle_small(energy, np.array([cost.dense() for cost in costs]), CLOSE))]
+    return sorted((first_plan(energy, cost) for cost in costs), key=lambda found: found.value)

@@ -19,30 +19,39 @@ def line_search(slope: float, change: float, floor: float) -> tuple[float, float
 
 
 @helper
+def _add_product(first: Array, new: Array, old: Array, second: Array, out: Array) -> None:
+    """Add firstᵀ (new - old) second, from the rows that differ, four at a time."""
+    (n, m), count = new.shape, 0
+    lines, rows = np.zeros((n + 3, m)), np.zeros(n + 3, np.int64)
+    for i in range(n):
+        changed = False
+        for j in range(m):
+            if new[i, j] != old[i, j]:
+                change, changed = new[i, j] - old[i, j], True
+                for column in range(m):
+                    lines[count, column] += change * second[j, column]
+        rows[count], count = i, count + changed
+    for k in range(0, count, 4):
+        for row in range(n):
+            a, b = first[rows[k], row], first[rows[k + 1], row]
+            c, d = first[rows[k + 2], row], first[rows[k + 3], row]
+            for j in range(m):
+                out[row, j] += a * lines[k, j] + b * lines[k + 1, j] + c * lines[k + 2, j] + d * lines[k + 3, j]
+
+
+@helper
 def _move_vertex(costs: Array, supply: Array, firsts: Array, seconds: Array, vertex: Array, gradient: Array) -> bool:
-    """Replace the vertex by the best one for the costs. Its gradient follows, from the rows that changed."""
+    """Replace the vertex by the best one for the costs. Its gradient follows."""
     (n, m), (tails, heads, flows, _) = costs.shape, solve(costs, supply)[1]
-    total, fresh, line = supply[:n].sum(), np.zeros((n, m)), np.empty(m)
+    total, fresh = supply[:n].sum(), np.zeros((n, m))
     if flows.sum() != total:
         return False
     for arc in range(len(flows)):
         if flows[arc]:
             fresh[tails[arc], heads[arc] - n] = flows[arc] / total
-    for i in range(n):
-        for term in range(len(firsts)):
-            line[:], changed = 0, False
-            for j in range(m):
-                change = fresh[i, j] - vertex[i, j]
-                if change != 0:
-                    changed = True
-                    for column in range(m):
-                        line[column] += change * seconds[term, j, column]
-            for row in range(n if changed else 0):
-                weight = firsts[term, i, row]
-                for column in range(m):
-                    gradient[row, column] += weight * line[column]
-        for j in range(m):
-            vertex[i, j] = fresh[i, j]
+    for term in range(len(firsts)):
+        _add_product(firsts[term], fresh, vertex, seconds[term], gradient)
+    _blend(vertex, fresh, 1.0)
     return True
 
 
@@ -74,16 +83,17 @@ def descend(
     starts: Array,
     plans: Array,
     values: Array,
+    errors: Array,
     start: int,
     stop: int,
 ) -> None:
-    """From the best vertex for each cost in `starts`, step until the gain is under `tol` of the value, or under `floor`.
+    """From the best vertex for each cost in `starts`, step until the share of the value gained, the error, is `tol`.
 
     `plans` must be finite. Where the simplex fails on a start, that plan stays, with an infinite value.
     """
     for k in range(start, stop):
         plan, vertex, at_vertex, gradient = plans[k], np.zeros(linear.shape), linear.copy(), starts[k].copy()
-        values[k] = np.inf
+        values[k] = errors[k] = np.inf
         for count in range(limit + 1):
             if not _move_vertex(gradient, supply, firsts, seconds, vertex, at_vertex):
                 break
@@ -94,5 +104,6 @@ def descend(
                 _blend(plan, vertex, step)
                 _blend(gradient, at_vertex, step)
                 values[k] = values[k] - gain if count else value
-            if gain <= max(tol * abs(values[k]), floor):
+            errors[k] = gain / abs(values[k]) if gain > floor else 0.0
+            if errors[k] <= tol:
                 break
