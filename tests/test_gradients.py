@@ -334,3 +334,20 @@ def test_the_gradient_in_a_weight_of_zero_is_that_of_a_small_one():
         lambda w: monge.barycenter(monge.Grid(60), measures, w, debias=False).masses, [1.0, 0.0], cotangent=x
     )
     assert found == approx([0, means[1] - means[0]], abs=0.02)
+
+
+@pytest.mark.parametrize("tails", [2, 100])
+def test_a_kernel_too_full_to_store_gives_the_same_plan_and_gradient(random, monkeypatch, tails):
+    """Such a kernel is summed in float32 for most of the way. Heavy tails bring Newton steps into it."""
+    x, y = random.standard_t(tails, (2, 700, 2))
+
+    def cost(points):
+        return monge.solve(Points(points, y), eps=0.1, tol=1e-8).cost
+
+    expected = monge.grad(cost, x)
+    monkeypatch.setattr("monge.geometry.points.CACHED_PAIRS", 10**4)
+    monkeypatch.setattr("monge.geometry.operators.CACHED_PAIRS", 10**4)
+    assert Points(x, y).crowded(0.1)
+    found = monge.grad(cost, x)
+    assert found[0] == approx(expected[0], rel=1e-6)
+    assert np.abs(found[1] - expected[1]).sum() < 1e-5 * np.abs(expected[1]).sum()

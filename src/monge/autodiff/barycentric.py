@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from monge.autodiff.linear import Map, solve_linear
+from monge.autodiff.linear import Map, chebyshev_inverse, solve_linear
 from monge.core.arrays import Array
 from monge.entropic.barycentric import Barycentric
 from monge.entropic.coupling import EntropicCoupling
@@ -23,6 +23,8 @@ from monge.geometry.protocol import ROWS, Entries
 DETAIL = 10
 # The heaviest inputs, whose plans make the preconditioner.
 SAMPLED = 3
+# The blurs that the preconditioner spends on inverting one.
+SHARPENING = 12
 
 
 class Linearised:
@@ -34,6 +36,7 @@ class Linearised:
         # costs.
         spread = float(np.ptp(problem.geometry.typical_costs())) + 100 * problem.eps
         self.damping = 10 * max(self.tol, 1e-9) * problem.eps / spread
+        self.detail = min(DETAIL * self.tol, 0.1)
         self.w, log_d = problem.split(problem.state)
         self.log_d = log_d + problem.log_open
         self.minima, self.own_minima = np.empty(self.w.shape), np.empty(log_d.shape)
@@ -47,6 +50,10 @@ class Linearised:
 
     def _given_columns(self, values: Array) -> Array:
         return batch_means(self.problem.gibbs.columns, self.w, self.log_d, self.problem.g, values)
+
+    def _blurred(self, values: Array) -> Array:
+        """Their means under the plan from the barycenter to itself."""
+        return batch_means(self.problem.own, self.log_d, 0 * values, self.own_minima, values)  # type: ignore[arg-type]
 
     def _hessians(self, values: Array) -> Array:
         """Each H_s times its row of the values, over a."""
@@ -74,7 +81,14 @@ class Linearised:
             solved = np.array([inverse(masses * row) for row in rows - mean - (sums - mean @ masses)[:, None]])
             # Constants, and what all the inputs share, change nothing.
             solved += mean + (sums - mean @ masses - solved @ masses)[:, None]
-            return np.append(solved, residual[solved.size :])
+            if not problem.debias:
+                return solved.ravel()
+            # The equation of d is about a blur, whose inverse sharpens.
+            own = problem.split(residual)[1] / self.own_fills
+            shift = max(self.detail, SHARPENING**-2)
+            return np.append(
+                solved, chebyshev_inverse(lambda v: free * self._blurred(free * v), own, shift, SHARPENING)
+            )
 
         return apply
 
@@ -110,8 +124,8 @@ class Linearised:
             found = (forces - weights @ forces + damped) * free
             if problem.own is None:
                 return found.ravel()
-            blurred = batch_means(problem.own, self.log_d, 0 * own, self.own_minima, own)
-            back = self.own_fills * (own + blurred + min(DETAIL * self.tol, 0.1) * (own - blurred))
+            blurred = self._blurred(own)
+            back = self.own_fills * (own + blurred + self.detail * (own - blurred))
             return np.append(found, (weights @ forces - back) * free)
 
         metric = np.outer(np.append(weights, [1.0] * problem.debias), self.masses).ravel()

@@ -17,6 +17,7 @@ from monge.core.arrays import Array
 from monge.entropic.coupling import minima_under
 from monge.entropic.problem import log_of
 from monge.entropic.sparsifier import Sparsifier
+from monge.geometry.operators import ROUGH_ACCURACY
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 # A cotangent of the plan, read at some pairs.
@@ -31,11 +32,14 @@ class Conditional:
         self.geometry, self.eps, self.side = geometry or coupling.geometry, coupling.eps, side
         self.h, self.potential = solved.logs(1 - side), solved.potentials[1 - side] / self.eps
         self.accuracy = solved.accuracy / 100
-        self.operator = self.geometry.gibbs(self.eps, self.accuracy, 1)[side]
+        crowded = self.geometry.crowded(self.eps)
+        self.operator = self.geometry.gibbs(self.eps, self.accuracy, int(not crowded))[side]
+        self.rough = self.geometry.gibbs(self.eps, ROUGH_ACCURACY)[side] if crowded else None
         self.minima = minima_under(self.operator, self.h, self.geometry.shape[side])
 
-    def mean(self, values: Array) -> Array:
-        return self.operator.mean(self.h, values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+    def mean(self, values: Array, roughly: bool = False) -> Array:
+        operator = self.rough if self.rough and roughly else self.operator
+        return operator.mean(self.h, values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
     def spread(self, values: Array) -> Array:
         """The transpose of `mean`, for each unit of the other side's mass."""
@@ -70,15 +74,15 @@ class Adjoint:
         # Gradients in the masses, with the potentials held; in the log of the unit; and in the costs.
         self.masses, self.unit = [np.zeros(len(masses)) for masses in solved.masses], 0.0
         self.costs: list[Iterator[Entries]] = []
+        # More gradients in the costs, as multiples of the plan's entries, which are listed once for them all.
+        self.multiples: list[Pairwise] = []
 
     def add_sum(self, means: list[Array], cotangent: Pairwise, direct: float = 0.0) -> None:
         """For Σ P_ij G_ij, given G and its conditional means. `direct` is the multiple of the cost in G."""
         for side in ROWS, COLUMNS:
             self.masses[side] += self.fills[side] * means[side]
         self.unit -= self.marginals[ROWS] @ means[ROWS]
-        self.costs.append(
-            self.given[ROWS].weighted(lambda i, j: self.marginals[ROWS][i] * (direct - cotangent(i, j) / self.eps))
-        )
+        self.multiples.append(lambda i, j: direct - cotangent(i, j) / self.eps)
 
     def add_means(self, given: Conditional, values: Array, cotangent: Array) -> tuple[Array, Iterator[Entries]]:
         """For conditional means of `values`. Return the gradients in those and in the costs of `given`."""
@@ -127,19 +131,21 @@ class Adjoint:
         ]
         tol = 10 * solved.accuracy
 
-        def apply(first: Array) -> Array:
-            return (1 + tol / 1e3) * first - self._respond(ROWS, rows.mean(self._respond(COLUMNS, columns.mean(first))))
+        def apply(first: Array, roughly: bool = False) -> Array:
+            back = rows.mean(self._respond(COLUMNS, columns.mean(first, roughly)), roughly)
+            return (2 + tol / 1e3) * first - self._respond(ROWS, back) - centred(first)
 
         def centred(values: Array) -> Array:  # balanced potentials are free up to a constant
             return values - np.average(values, weights=self.marginals[ROWS]) * (min(solved.rho) == math.inf)
 
         target = self._respond(ROWS, pushes[ROWS] - rows.mean(self._respond(COLUMNS, pushes[COLUMNS])))
         first = solve_linear(
-            lambda v: apply(v) + v - centred(v),
+            apply,
             partial(self._preconditioner, tol / 1e3, centred),
             centred(target),
             self.marginals[ROWS],
             max(tol / 10, 1e-13),
+            nearly=partial(apply, roughly=True) if rows.rough else None,
         )
         first = self._respond(ROWS, np.where(used[ROWS], first, 0)) * (1 + self.eps / solved.rho[ROWS])
         multipliers = first, self._respond(COLUMNS, pushes[COLUMNS] - columns.mean(first))
@@ -148,9 +154,8 @@ class Adjoint:
             self.masses[1 - side] -= self.fills[1 - side] * self.given[1 - side].mean(own)
             self.masses[side] -= self.fills[side] * (own[self._spare(side)][0] if solved.partial else 0)
             self.unit += self.marginals[side] @ own
-        self.costs.append(
-            rows.weighted(lambda i, j: self.marginals[ROWS][i] * (first[i] + multipliers[COLUMNS][j]) / self.eps)
-        )
+        self.multiples.append(lambda i, j: (first[i] + multipliers[COLUMNS][j]) / self.eps)
+        self.costs.append(rows.weighted(lambda i, j: self.marginals[ROWS][i] * sum(f(i, j) for f in self.multiples)))
         limit = math.exp(STEEPEST)
         return [
             np.clip(found + self.unit / (2 * masses.sum()), -limit, limit)

@@ -22,6 +22,8 @@ from monge.geometry.protocol import ROWS
 
 # The accuracy of the entropic transports, and the share of a row under which their entries do not pull on an atom.
 INNER_TOLERANCE, FAINT = 1e-6, 1e-9
+# A solve on fewer bins than this is mostly Python, which threads cannot share.
+SERIAL_BINS = 150
 
 
 class Atoms(NamedTuple):
@@ -49,10 +51,11 @@ class Descent:
 
     def value(self, x: Array, a: Array) -> float:
         """Solve the transports from these atoms."""
-        count, time = len(self.points), 2000 * sum(len(x) + len(y) for y in self.points)
+        count, time = len(self.points), 2000 * sum(len(x) + len(y) - SERIAL_BINS for y in self.points)
         parts = pool.run(lambda start, stop: [self._solve(s, x, a) for s in range(start, stop)], count, time)
         self.plans = [plan for part in parts for plan in part]
-        return float(self.weights @ [plan.value for plan in self.plans])
+        self.latest = float(self.weights @ [plan.value for plan in self.plans])
+        return self.latest
 
     def _moved(self, x: Array, a: Array) -> tuple[Array, float]:
         """The best atoms for the latest plans, and what that gains."""
@@ -84,7 +87,11 @@ class Descent:
 
     def run(self, x: Array, a: Array, free_masses: bool, floor: float, control: Control) -> Atoms:
         """Go on from the latest `value`. The error is the next move's gain, over the value above `floor`."""
-        means, previous, age, value = self._moved(x, a)[0], x, 0, math.inf
+        (means, gain), previous, age, value = self._moved(x, a), x, 0, math.inf
+        if not (self.eps or free_masses) and control.tol and gain <= control.tol * (self.latest - floor):
+            control.n_iter += 1
+            control.tell(0.0, 0.0, 1.0)
+            return Atoms(x, a, self.latest, gain / max(self.latest - floor, 1e-300))
         # Entropic plans shift a little with every move, so moves shrink slowly unless they keep their momentum.
         coasts = self.eps > 0 and not free_masses
         while True:

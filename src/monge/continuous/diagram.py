@@ -15,6 +15,7 @@ from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic.conjugate import conjugate_gradients
 from monge.entropic.solver import Request, solve_entropic
+from monge.entropic.sparsifier import rough_inverse
 from monge.exact.solver import solve_exact
 from monge.geometry import Grid, Points
 from monge.kernels.cpu import facets, laguerre, laplacian
@@ -67,7 +68,7 @@ class Laguerre:
     def __init__(self, domain: Domain, points: Array) -> None:
         self.domain, self.order, self.flat = domain, kd_order(points, laguerre.LEAF), domain.dimension < 3
         self.points, self.y = points[self.order], np.pad(points[self.order], ((0, 0), (0, 3 - domain.dimension)))
-        self._factor: Any = None
+        self._inverse: Any = None
         self._known = np.zeros((len(points), 12 if self.flat else 32), np.int32)
         self.time = len(points) * (4e3 if self.flat else 4e4) + 20 * domain.masses.size
 
@@ -158,24 +159,15 @@ class Laguerre:
         """Unless `fresh`, the latest factor still preconditions the Laplacian well."""
         n, (left, right) = len(target), diagram.pairs.T.astype(np.int32)
         rates = (1 - share) * diagram.rates[:, 0] + share / self.domain.volume * diagram.rates[:, 1]
-        if fresh or self._factor is None:
+        if fresh or self._inverse is None:
             # An order of elimination that is random, but stays within a part of memory for a while.
             random = np.random.default_rng(0)
-            order, rank = np.argsort(random.integers(8, size=n, dtype=np.int8), kind="stable"), np.empty(n, int)
-            rank[order], ground = (
-                np.arange(n),
-                1e-13 * (np.bincount(left, rates, n) + np.bincount(right, rates, n)) + 1e-300,
-            )
-            self._factor = (
-                order,
-                rank,
-                laplacian.factorise(rank[left], rank[right], rates.copy(), ground[order], random.random(4099)),
-            )
-        order, rank, factor = self._factor
+            order = np.argsort(random.integers(8, size=n, dtype=np.int8), kind="stable")
+            ground = 1e-13 * (np.bincount(left, rates, n) + np.bincount(right, rates, n)) + 1e-300
+            self._inverse = rough_inverse((left, right, rates), ground, order, random)
 
         def precondition(residual: Array) -> Array:
-            laplacian.solve(factor, values := residual[order])
-            return values[rank] - values.mean()
+            return (values := self._inverse(residual)) - values.mean()
 
         hessian = partial(laplacian.times, left, right, rates)
         return conjugate_gradients(hessian, precondition, target - target.mean(), 200, tolerance=tolerance)

@@ -50,7 +50,7 @@ def _thread_pools() -> Any:
 
 def _of_samples(x: Array, a: Array, size: int, control: Control, random: np.random.Generator) -> Atoms:
     x, a, most = x[a > 0], a[a > 0], int(min(control.max_iter, PATIENCE))
-    if len(np.unique(x[:, 0])) < size:  # there may be too few distinct points
+    if len(set(x[: 4 * size, 0].tolist())) < size and len(np.unique(x[:, 0])) < size:  # too few distinct points?
         x, owners = np.unique(x, axis=0, return_inverse=True)
         a = np.bincount(owners, a)
     k_means = require("sklearn.cluster", "sklearn", "Quantising samples").KMeans

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 # From a result's cotangent, and which inputs need one, to their cotangents.
 Pullback = Callable[[Array, Sequence[bool]], Sequence[Array | None]]
+_PLAIN = np.ndarray, float, int, str
 
 
 class Operation(NamedTuple):
@@ -40,16 +41,18 @@ def library_of(values: Any) -> str | None:
 
 def is_traced(values: Any) -> bool:
     """Whether an array, a sequence of arrays or a geometry must stay in a graph."""
-    if values is None or isinstance(values, np.ndarray | float | int | str):
+    if values is None or isinstance(values, _PLAIN):
         return False
-    if isinstance(values, list | tuple):
+    if getattr(values, "traced_arrays", None):
+        return True
+    if isinstance(values, (list, tuple)):
         return (len(values) < 3 or not isinstance(values[0], float | int)) and any(map(is_traced, values))
     library = library_of(values)
     if library == "torch":
         return bool(values.requires_grad and sys.modules["torch"].is_grad_enabled())
     if library == "jax":
         return isinstance(values, sys.modules["jax"].core.Tracer)
-    return library == "numpy" or bool(getattr(values, "traced_arrays", None))
+    return library == "numpy"
 
 
 def apply(operation: Operation, inputs: Sequence[Any]) -> Any:

@@ -15,12 +15,14 @@ from monge.entropic.multigrid import Rung
 from monge.entropic.newton import BACKTRACKS, Newton
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Problem, Sweep
+from monge.geometry.operators import ROUGH_ACCURACY
 from monge.geometry.protocol import FULL_ACCURACY
 
 # A stage hands over to the next at an error of one bin's mass, kept within these bounds.
 TIGHTEST, LOOSEST = 3e-3, 3e-2
 # The workspace may err by this share of a stage's tolerance, and the measured error leaves room for twice that.
 NOISE_SHARE = 0.1
+ROUGH_TOLERANCE = ROUGH_ACCURACY / NOISE_SHARE
 # Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
 WINDOW, STALLED = 30, 250
 # The same for a problem that creeps, while it has corrections: what they leave is for momentum.
@@ -52,6 +54,8 @@ class Iteration:
         self.began = self.marked = control.n_iter
         self.patience = PATIENCE
         self.best: Array | None = None
+        self.rough = False  # whether Newton steps make do with the workspace's accuracy
+        self.stalled = False  # whether sweeps have been given up for them
         self.span = (0.0, 0.0)  # where this stage starts in the progress report, and its share
 
     def spend(self) -> None:
@@ -145,7 +149,9 @@ class Iteration:
             before = self.lowest
 
     def _newton(self, problem: Pair, state: Array) -> tuple[Array, Sweep]:
-        problem.tune(problem.eps, FULL_ACCURACY)
+        if not self.rough:
+            problem.tune(problem.eps, FULL_ACCURACY)
+        self.stalled = True
         newton = Newton(problem, self.sweep, self.spend)
         while True:
             sweep = self.sweep(state)
@@ -190,7 +196,10 @@ class Iteration:
             start.append(problem.approach(start.pop(), self))
             self.limit += 1
         has_newton = isinstance(problem, Pair) and problem.anneals and not problem.geometry.depends_on_eps
-        state, sweep = self._accelerate(start, rung, has_newton and self.tol > 0)
+        if self.stalled:
+            sweep = self.sweep(state := start.pop())
+        else:
+            state, sweep = self._accelerate(start, rung, has_newton and self.tol > 0)
         if isinstance(problem, Pair) and self.limit - self.control.n_iter > 1 and not self.over():
             state, sweep = self._finish_on_host(problem, state, sweep.errors)
         if self.best is not None and not self.error <= self.lowest:
@@ -219,8 +228,13 @@ def _descend(
     thorough: bool,
 ) -> Array:
     levels, stages, *carried = _begin(problem, eps, start)
+    # The last stage is split in two where most of its way can go in float32.
+    split = (
+        min(control.tol, accuracy) < ROUGH_TOLERANCE and control.max_iter == math.inf and problem.geometry.crowded(eps)
+    )
+    stages += stages[-1:] * split
     efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
-    rung, device = None, problem.geometry.device
+    rung, stalled, device = None, False, problem.geometry.device
     # Potentials need float64. Without it, and for the other methods, only the products go to the device.
     if device := device if device and device.wide and not problem.approach else None:
         carried.append(device.put(carried.pop()))
@@ -231,18 +245,20 @@ def _descend(
         loose = (
             min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.whole_size))
         )
-        tol = control.tol if last else max(control.tol, loose)
+        rough = split and k == len(stages) - 2
+        tol = control.tol if last else max(control.tol, ROUGH_TOLERANCE if rough else loose)
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
         iteration = Iteration(current, tol, limit, control, watch)
         iteration.patience = LONG_PATIENCE if thorough else PATIENCE
+        iteration.rough, iteration.stalled = split and not last, split and last and stalled
         iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
         if control.n_iter < limit:
             state, sweep = iteration.run(carried, rung)
         else:
             sweep = current.sweep(state := carried.pop())
-        errors = sweep.errors
+        errors, stalled = sweep.errors, iteration.stalled
         if last:
             break
         coarsening, following = levels[depth].coarsening, stages[k + 1]

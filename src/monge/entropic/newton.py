@@ -14,6 +14,7 @@ from monge.entropic.pair import Pair
 from monge.entropic.problem import Sweep
 from monge.entropic.rules import Enforced
 from monge.entropic.sparsifier import Sparsifier
+from monge.geometry.operators import ROUGH_ACCURACY
 
 CG_STEPS = 30
 BACKTRACKS = 8
@@ -40,10 +41,12 @@ class Newton:
     def __init__(self, problem: Pair, sweep: Callable[[Array], Sweep], spend: Callable[[], None]) -> None:
         self.problem, self.sweep, self.spend = problem, sweep, spend
         self.reach = 10.0  # how far a part of the plan that has come loose may move, in units of eps
-        self.sparsifier = Sparsifier()
+        self.sparsifier, geometry = Sparsifier(), problem.geometry
+        # A step's direction needs few digits.
+        self.gibbs = geometry.gibbs(problem.eps, ROUGH_ACCURACY) if geometry.crowded(problem.eps) else problem.gibbs
 
     def _preconditioner(self, rows: _Side, columns: _Side, h: Array, ground: Array) -> Callable[[Array], Array]:
-        i, j, shares = self.sparsifier.sample(self.problem.gibbs.rows, h, self.problem.rows.masses[0] > 0)
+        i, j, shares = self.sparsifier.sample(self.gibbs.rows, h, self.problem.rows.masses[0] > 0)
         grounds = np.concatenate([ground, columns.totals * (1 / columns.damping - 1)])
         return self.sparsifier.inverse(rows.nodes[i], len(ground) + columns.nodes[j], shares * rows.masses[i], grounds)
 
@@ -61,8 +64,8 @@ class Newton:
         def hessian(values: Array) -> Array:
             self.spend()
             change = values[rows.nodes]
-            answer = columns.respond(problem.gibbs.columns.mean(h_rows, change[:, None])[:, 0])
-            return rows.gather(change - problem.gibbs.rows.mean(h_columns, answer[:, None])[:, 0]) + ground * values
+            answer = columns.respond(self.gibbs.columns.mean(h_rows, change[:, None])[:, 0])
+            return rows.gather(change - self.gibbs.rows.mean(h_columns, answer[:, None])[:, 0]) + ground * values
 
         precondition = self._preconditioner(rows, columns, h_columns, ground)
         return conjugate_gradients(hessian, precondition, rows.gather(gradient), steps)[rows.nodes]
@@ -71,6 +74,7 @@ class Newton:
         """The state after one Newton step and one sweep, in at most `budget` passes. `sweep` is that of `state`."""
         error, objective = sweep.errors[0], self.problem.objective()[0]
         noise = 1e-14 * (1 + np.abs(state + self.problem.shift).max(where=self.problem.rows.masses > 0, initial=0))
+        noise += self.problem.accuracy / 100
         direction = self._direction(state[0], error, int(min(CG_STEPS, budget - BACKTRACKS)))
         for backtracks in range(BACKTRACKS):
             trial = self.sweep(state + direction / 3**backtracks)

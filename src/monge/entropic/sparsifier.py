@@ -12,6 +12,21 @@ from monge.kernels.cpu import laplacian
 ENTRIES = 16
 
 
+def rough_inverse(edges: Entries, ground: Array, order: Array, random: np.random.Generator) -> Callable[[Array], Array]:
+    """That of the edges' Laplacian plus the diagonal `ground`, for a vector on the first nodes."""
+    (left, right, weights), rank = edges, np.empty(len(order), int)
+    rank[order] = np.arange(len(order))
+    factor = laplacian.factorise(rank[left], rank[right], weights.copy(), ground[order], random.random(4099))
+
+    def apply(residual: Array) -> Array:
+        values, places = np.zeros(len(ground)), rank[: len(residual)]
+        values[places] = residual
+        laplacian.solve(factor, values)
+        return values[places]
+
+    return apply
+
+
 class Sparsifier:
     def __init__(self) -> None:
         self.least: Array | None = None
@@ -28,16 +43,7 @@ class Sparsifier:
         return rows, columns, shares
 
     def inverse(self, left: Array, right: Array, weights: Array, ground: Array) -> Callable[[Array], Array]:
-        """Roughly that of these edges' Laplacian plus the diagonal `ground`, for a vector on the first nodes."""
+        """`rough_inverse`, with the nodes that have few edges eliminated first."""
         degrees = np.bincount(left, minlength=len(ground)) + np.bincount(right, minlength=len(ground))
         order = np.argsort(np.log(degrees + 1) + self.random.random(len(ground)))
-        rank = np.argsort(order)
-        factor = laplacian.factorise(rank[left], rank[right], weights, ground[order], self.random.random(4099))
-
-        def apply(residual: Array) -> Array:
-            values, places = np.zeros(len(ground)), rank[: len(residual)]
-            values[places] = residual
-            laplacian.solve(factor, values)
-            return values[places]
-
-        return apply
+        return rough_inverse((left, right, weights), ground, order, self.random)

@@ -174,10 +174,10 @@ class Bipartite:
             self.f, self.g, self.spare = self.f[:n], self.g[:m], np.array([self.f[n], -self.g[m]])
         return solved
 
-    def _plant(self, start: Start | None) -> Entries:
+    def _plant(self, start: Start | None, may_merge: bool) -> Entries:
         """Set up the first basis, and return the first candidates."""
         geometry, spare, first, toll, reach = self.geometry, None, _NO_ARCS, 0.0, np.inf
-        if start is None and geometry.merges and not fits_whole(geometry, None):
+        if start is None and may_merge and geometry.merges:
             f, first, spare = self._from_merged()
         else:
             if start is not None:
@@ -226,9 +226,9 @@ class Bipartite:
 
         Afterwards `f` and `g` are feasible for all pairs, `spare` has the other potentials, and `basis` the arcs.
         """
-        if fits_whole(self.geometry, start) and self._solve_whole():
+        if (whole := fits_whole(self.geometry, start)) and self._solve_whole():
             return
-        arcs, priced = self._plant(start), False
+        arcs, priced = self._plant(start, not whole), False
         while True:
             pivots = self.simplex.optimise(arcs)
             if priced and pivots == 0:

@@ -45,6 +45,9 @@ class Bundle:
     def may_forbid(self) -> bool:
         return any(member.may_forbid for member in self.members)
 
+    def crowded(self, eps: float) -> bool:
+        return False
+
     def member(self, index: checks.Shape) -> "Bundle":
         return Bundle([member.member(index) for member in self.members]) if self.batch_shape else self
 

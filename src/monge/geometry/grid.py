@@ -13,7 +13,7 @@ from monge.core.arrays import Array, ArrayLike
 from monge.geometry import metrics
 from monge.geometry.offload import DeviceSeparable
 from monge.geometry.points import Points
-from monge.geometry.protocol import FULL_ACCURACY, Coarsening, Entries, Gibbs, Operator, Spatial
+from monge.geometry.protocol import FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
 from monge.geometry.separable import Separable
 from monge.kernels.cpu import resampling
 from monge.kernels.reference import grid as plain
@@ -83,8 +83,7 @@ class Grid(Spatial):
             return self
         other = copy.copy(self)
         other.device = device
-        for cached in "points", "_pricer":
-            vars(other).pop(cached, None)
+        vars(other).pop("points", None)
         return other
 
     @cached_property
@@ -114,6 +113,9 @@ class Grid(Spatial):
         args = self.dimensions, self.spacing, int(self.p), eps, accuracy, partial(self._as_points, eps, accuracy)
         operator = DeviceSeparable(self.device, *args) if self.device else Separable(*args)
         return Gibbs(operator, operator)
+
+    def _pricer(self, side: int) -> Operator:
+        return self.points._pricer(ROWS if self.symmetric else side)
 
     def shares_kernel(self, eps: float) -> bool:
         return self._separable or self.points.shares_kernel(eps)

@@ -94,6 +94,9 @@ class DenseMatrix(_Matrix):
     def on(self, device: Device | None) -> Geometry:
         return self if device == self.device else DenseMatrix(self.costs, self.style, device)
 
+    def pair_costs(self, rows: Array, columns: Array) -> Array:
+        return self.costs[rows, columns]
+
     def take(self, rows: Array | None, columns: Array | None) -> Geometry:
         if columns is None:
             return self if rows is None else DenseMatrix(self.costs.take(rows, 0), self.style)

@@ -18,6 +18,8 @@ from monge.kernels.cpu.tiles import TILE, Tiles
 STORAGE = 2**28
 # A float32 kernel gives sums this accurate.
 NARROW_ACCURACY = 1e-7
+# Streaming in float32 gives sums this accurate.
+ROUGH_ACCURACY = 1e-5
 # Past this many pairs a stored kernel leaves the cache, and streaming in float32 is as fast as reading it.
 CACHED_PAIRS = 2**25
 # The widest range of C / eps whose plain kernel stays within float32, and within float64.
@@ -90,7 +92,7 @@ class Streamed:
 
     def entries(self, h: Array, least: Array, thin: bool = False) -> Iterator[Entries]:
         wanted = self.every[least[self.tiles.order].reshape(-1, TILE).min(1) < 1]
-        cut = min(745.0, math.log(len(h)) + 10 - math.log(max(least.min(), 1e-320)))
+        cut = min(745.0, math.log(len(h)) + (0 if thin else 10) - math.log(max(least.min(), 1e-320)))
         step = max(1, BLOCK_ENTRIES // (TILE * len(h)))
         while len(wanted):
             which, wanted = wanted[:step], wanted[step:]
@@ -127,6 +129,7 @@ class Stored(Streamed):
         self.least, self.stale = math.exp(-self.cut) / accuracy, np.empty(count, bool)
         self.kernel: Any = None
         self.debt = count
+        self.checked: Array | None = None  # the h that `stale` is for, as linear solvers take many means under one
 
     def _rebuild(self, h: Array) -> None:
         count = len(self.every)
@@ -138,20 +141,26 @@ class Stored(Streamed):
         kept, self.unstored = map(sum, zip(*parts, strict=True))
         self.debt, self.time = 0, 1.5 * self.width * kept
 
-    def softmin(self, potential: Array, log_mass: Array, out: Array, k: int = 0) -> None:
-        count = len(self.stale)
+    def _from_store(self, potential: Array, log_mass: Array, out: Array, k: int) -> int:
+        """The soft minima of all but the stale tiles, which are marked and counted."""
+        count, self.checked = len(self.stale), None
         if fresh := self.debt >= count:
             self._rebuild(potential[k] + log_mass[k % len(log_mass)])
         args = *self.kernel, self.least, self.stale, potential, log_mass, out, k
         if stale := sum(pool.run(stored.softmin, count, self.time, *args)):
             self.debt += 3 * (stale - self.unstored)
             if self.debt >= count and not fresh:
-                self.softmin(potential, log_mass, out, k)
-            else:
-                self.stream(potential[k] + log_mass[k % len(log_mass)], self.every[self.stale], out[k])
+                return self._from_store(potential, log_mass, out, k)
+        return stale
+
+    def softmin(self, potential: Array, log_mass: Array, out: Array, k: int = 0) -> None:
+        if self._from_store(potential, log_mass, out, k):
+            self.stream(potential[k] + log_mass[k % len(log_mass)], self.every[self.stale], out[k])
 
     def mean(self, h: Array, values: Array) -> Array:
-        self.softmin(h[None], np.zeros((1, len(h))), np.empty((1, self.shape[0])))  # finds the stale tiles
+        if self.checked is None or not np.array_equal(h, self.checked):
+            self._from_store(h[None], np.zeros((1, len(h))), np.empty((1, self.shape[0])), 0)
+            self.checked = h.copy()
         values, out = np.ascontiguousarray(values), np.empty((self.shape[0], values.shape[1]))
         pool.run(stored.mean, len(self.every), 2 * self.time * values.shape[1], self.kernel, h, values, out)
         return self.stream_mean(h, values, self.every[self.stale], out) if self.stale.any() else out

@@ -1,6 +1,5 @@
 """Point clouds."""
 
-import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,8 +12,8 @@ from monge.geometry import metrics
 from monge.geometry.derivatives import traced_output
 from monge.geometry.merging import FEWEST_TO_MERGE, PRODUCT_DIMENSION, MergedPoints, Support
 from monge.geometry.offload import DeviceCosts
-from monge.geometry.operators import Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
-from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Entries, Gibbs, Operator, Spatial
+from monge.geometry.operators import CACHED_PAIRS, Blockwise, Shared, Streamed, can_share, matrix_tiles, tiled_operator
+from monge.geometry.protocol import COLUMNS, FULL_ACCURACY, ROWS, Coarsening, Gibbs, Operator, Spatial
 from monge.kernels.cpu import tiles
 from monge.kernels.cpu.gram import squared_distances
 from monge.kernels.cpu.ordering import kd_order
@@ -23,6 +22,8 @@ from monge.kernels.cpu.tiles import TILE, Tiles
 
 # Distances that are slow to compute are kept, up to this many.
 KEPT_PAIRS = 2**26
+# Pairs count in a sum up to about this many times eps.
+REACH = 30
 
 _NO_MATRIX = np.empty(0)
 
@@ -86,13 +87,15 @@ class Points(Spatial):
         self._clouds = first, second
         self._cache: dict[int | str, Any] = {}
         self.x, self.y = first.points, second.points
-        self._set_shapes(self.x.shape[-2:-1], self.y.shape[-2:-1])
-        self.batch_shape = checks.batch_shape(x=self.x.shape[:-2], y=self.y.shape[:-2])
+        n, m = self.shape = self.x.shape[-2], self.y.shape[-2]
+        self.shapes = (n,), (m,)
+        single = self.x.ndim == self.y.ndim == 2
+        self.batch_shape = () if single else checks.batch_shape(x=self.x.shape[:-2], y=self.y.shape[:-2])
 
     def _between(self, first: Support, second: Support) -> "Points":
-        other = copy.copy(self)
+        other = object.__new__(type(self))  # `copy.copy` would take most of the time
+        vars(other).update(vars(self))
         other._adopt(first, second)
-        vars(other).pop("_pricer", None)
         return other
 
     def __repr__(self) -> str:
@@ -210,7 +213,10 @@ class Points(Spatial):
 
     def _by_coordinates(self, side: int) -> Tiles:
         own, other = self._clouds[side], self._clouds[1 - side]
-        order, rows = tiles.pack_rows(own.embedded, own.order)
+        # The order lets tiles skip columns, which gains nothing if there are few.
+        order, rows = tiles.pack_rows(
+            own.embedded, own.order if len(other.points) > TILE else np.arange(len(own.points))
+        )
         return Tiles(
             self._metric.base, self._power, self._factor, order, rows, other.embedded.T.copy(), _NO_MATRIX, 0, 0
         )
@@ -225,24 +231,25 @@ class Points(Spatial):
             if "sent" not in self._cache:
                 self._cache["sent"] = self.sent([self])
             return self._cache["sent"].gibbs(eps, accuracy, lambda: self.on(None).gibbs(eps, accuracy, batch))
-        n, m = self.shape
-        sides = (ROWS, (n, m)), (COLUMNS, (m, n))
-        if self._precomputed and n * m > KEPT_PAIRS:
-            return Gibbs(
-                *(Blockwise(partial(self._block_operator, side, eps, accuracy), shape) for side, shape in sides)
-            )
-        if batch > 1 and self.shares_kernel(eps):
-            return Gibbs(
-                *(Shared(self._tiles(side), shape, eps, accuracy, self.highest_cost()) for side, shape in sides)
-            )
-        return Gibbs(*(tiled_operator(self._tiles(side), shape, eps, accuracy, batch) for side, shape in sides))
+        return Gibbs(self._operator(ROWS, eps, accuracy, batch), self._operator(COLUMNS, eps, accuracy, batch))
 
-    def cheapest(self, side: int, potential: Array, count: int, below: Array | None = None) -> tuple[Array, Entries]:
+    def _operator(self, side: int, eps: float, accuracy: float, batch: int) -> Operator:
+        shape = self.shape[side], self.shape[1 - side]
+        if self._precomputed and self.sweep_pairs > KEPT_PAIRS:
+            return Blockwise(partial(self._block_operator, side, eps, accuracy), shape)
+        if batch > 1 and self.shares_kernel(eps):
+            return Shared(self._tiles(side), shape, eps, accuracy, self.highest_cost())
+        return tiled_operator(self._tiles(side), shape, eps, accuracy, batch)
+
+    def _pricer(self, side: int) -> Operator:
         """One side is laid out at a time, as putting a large cloud in order can take longer than the search."""
-        if self._precomputed or self.device:
-            return super().cheapest(side, potential, count, below)
-        operator = Streamed(self._tiles(side), (self.shape[side], self.shape[1 - side]), 1.0, FULL_ACCURACY)
-        return operator.cheapest(potential, count, np.full(self.shape[side], np.inf) if below is None else below)
+        return self._operator(side, 1.0, FULL_ACCURACY, 0)
+
+    def crowded(self, eps: float) -> bool:
+        if self.device or not (self.quadratic and self.merges and self.sweep_pairs > CACHED_PAIRS):
+            return False
+        near = min(np.mean(half.typical_costs() < REACH * eps) for half in self.halves())
+        return bool(near * self.sweep_pairs > CACHED_PAIRS / 6)
 
     def shares_kernel(self, eps: float) -> bool:
         return bool(self.device) or (can_share(self.shape, 0, eps) and can_share(self.shape, self.highest_cost(), eps))

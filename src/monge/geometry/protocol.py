@@ -126,6 +126,10 @@ class Geometry(Priced):
         """About how many pairs one soft minimum visits."""
         return self.shape[ROWS] * self.shape[COLUMNS]
 
+    def crowded(self, eps: float) -> bool:
+        """Whether the kernel is too full to store, so that sums to `ROUGH_ACCURACY` are several times faster."""
+        return False
+
     def on(self, device: Device | None) -> "Geometry":
         """The same geometry with its operators on that device, if they can run there."""
         return self
@@ -142,15 +146,18 @@ class Geometry(Priced):
         """A workspace for repeated use on `batch` problems at once, or with 0 for a few products on one."""
 
     @cached_property
-    def _pricer(self) -> Gibbs:
+    def _workspace(self) -> Gibbs:
         return self.gibbs(1.0)
+
+    def _pricer(self, side: int) -> Operator:
+        return self._workspace[side]
 
     def cheapest(self, side: int, potential: Array, count: int, below: Array | None = None) -> tuple[Array, Entries]:
         below = np.full(self.shape[side], np.inf) if below is None else below
-        return self._pricer[side].cheapest(potential, count, below)
+        return self._pricer(side).cheapest(potential, count, below)
 
     def pair_costs(self, rows: Array, columns: Array) -> Array:
-        return self._pricer.columns.pair_costs(columns, rows)
+        return self._pricer(COLUMNS).pair_costs(columns, rows)
 
     @abstractmethod
     def typical_costs(self) -> Array:

@@ -1,4 +1,4 @@
-"""Plans of a descent: entropic couplings, or a few entries. SciPy's sparse matrices take longer to build than to use."""
+"""Plans of a descent: entropic couplings, or a few entries. SciPy's matrices take longer to build than to use."""
 
 from typing import Any, NamedTuple
 
@@ -24,10 +24,12 @@ class SparsePlan(NamedTuple):
         keys = np.concatenate([plan.rows * np.int64(self.shape[1]) + plan.columns for plan in (self, other)])
         keys, places = np.unique(keys, return_inverse=True)
         masses = np.bincount(places, np.concatenate([weight * self.masses, other_weight * other.masses]))
-        return SparsePlan(*np.divmod(keys[masses != 0], self.shape[1]), masses[masses != 0], self.shape)
+        rows, columns = np.divmod(keys[masses != 0], self.shape[1])
+        return SparsePlan(rows, columns, masses[masses != 0], self.shape)
 
 
 def plan_times(plan: Any, values: Array, side: int = ROWS) -> Array:
     if isinstance(plan, SparsePlan):
-        return scatter(plan[side], plan[1 - side], plan.masses, values, plan.shape[side])
+        own, other = (plan.rows, plan.columns)[:: 1 - 2 * side]
+        return scatter(own, other, plan.masses, values, plan.shape[side])
     return plan.marginal(side)[:, None] * plan.mean(values, side)

@@ -60,7 +60,7 @@ def _by_anchors(energy: Energy, tries: int, alike: bool = False) -> tuple[Array,
         torn = alike and (tied := _tied(u, random) & (gaps > 0)).any()
         if count >= FEWEST_ANCHORS and not torn:
             break
-        i = (gaps if count < FEWEST_ANCHORS else gaps * tied).argmax(keepdims=True)
+        i = np.array([(gaps if count < FEWEST_ANCHORS else gaps * tied).argmax()])
         misfit = np.vecdot(differences := v - u[i], differences)
         if energy.features is not None:
             misfit = energy.alpha * misfit + (1 - energy.alpha) * energy.features.take(i, None).dense()

@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
         return values
 
     def sums(self, geometry: Geometry, side: int, weights: Array) -> Array:
-        """For each bin of one side, the weighted sum of the kernel over the other."""
+        """For each bin of one side, the weighted sum of the kernel over the other. `Points` have the kernel's power."""
         if isinstance(geometry, Grid) and not self.function and geometry.metric in ("euclidean", "cityblock"):
             from scipy.signal import fftconvolve
 
@@ -55,12 +55,12 @@ class Kernel(NamedTuple):
             )
             distances: Any = sum(gaps) if geometry.metric == "cityblock" else np.sqrt(sum(gap**2 for gap in gaps))
             return fftconvolve(self.of(distances), weights.reshape(geometry.dimensions), "valid").ravel()
-        points = geometry.points if isinstance(geometry, Grid) else geometry
+        points = geometry.points.with_power(self.power) if isinstance(geometry, Grid) else geometry
         if not isinstance(points, Points):
             matrix = self.of(points.dense())
             return weights @ matrix if side == COLUMNS else matrix @ weights
         if not self.function:
-            return kernel_sums(points.with_power(self.power), side, self.rate, weights, self.narrow)
+            return kernel_sums(points, side, self.rate, weights, self.narrow)
         own, other = (points.x, points.y)[side], (points.x, points.y)[1 - side]
         return np.concatenate(
             [
@@ -72,7 +72,7 @@ class Kernel(NamedTuple):
     def total(self, geometry: Geometry, weights: Array) -> float:
         """The weighted sum over all pairs of a shared support."""
         if isinstance(geometry, Points) and geometry.symmetric and not self.function:
-            return kernel_total(geometry.with_power(self.power), self.rate, weights, self.narrow)
+            return kernel_total(geometry, self.rate, weights, self.narrow)
         return float(weights @ self.sums(geometry, ROWS, weights))
 
     def diagonal(self, geometry: Geometry) -> Array:
@@ -130,6 +130,7 @@ class _Discrepancy:
     """One member of a batch: the sum over both sides of a Kaa a, less twice a Kab b."""
 
     def __init__(self, geometry: Geometry, kernel: Kernel, masses: list[Array], unbiased: bool) -> None:
+        geometry = geometry.with_power(kernel.power) if isinstance(geometry, Points) else geometry
         self.geometry, self.kernel, self.masses, self.unbiased = geometry, kernel, masses, unbiased
         self.halves, self.factors = geometry.halves(), [1.0, 1.0]
         # On one support the masses are subtracted first, so that nothing cancels.
@@ -168,10 +169,8 @@ class _Discrepancy:
             return costs.add(ROWS, weight * (pairs - 2 * np.outer(a, b)) * kernel.slope(self.geometry.dense()))
         for side in filter(costs.wants, (ROWS, COLUMNS)):
             half: Any = self.halves[side]
-            own = kernel_slopes(half.with_power(kernel.power), ROWS, kernel.rate, self.masses[side], kernel.narrow)
-            across = kernel_slopes(
-                self.geometry.with_power(kernel.power), side, kernel.rate, self.masses[1 - side], kernel.narrow
-            )
+            own = kernel_slopes(half, ROWS, kernel.rate, self.masses[side], kernel.narrow)
+            across = kernel_slopes(self.geometry, side, kernel.rate, self.masses[1 - side], kernel.narrow)
             costs.add(side, 2 * weight * self.masses[side][:, None] * (self.factors[side] * own - across))
 
 

@@ -1,5 +1,6 @@
 """`assign`: the cheapest one-to-one matching."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -15,17 +16,22 @@ from monge.kernels.cpu import matching
 
 # Up to this many pairs, the Hungarian method is the faster. With many columns to spare, its paths stay short.
 SMALL, LOPSIDED = 400**2, 2**21
+# Beyond this many rows, that holds only if its start matches this share of them.
+ALWAYS, PROMISING = 100, 0.45
 # Entries read between pauses.
 SLICE = 50_000_000
 # The auction's bid increment falls by this factor, to this share of the costs' range.
 AUCTION_FACTOR, AUCTION_FINEST = 6.0, 1e-7
 
 
-def _simplex(geometry: Geometry, start: Start | None = None) -> tuple[Array, Array]:
+def _by_rows(rows: Array, columns: Array) -> Array:
+    return np.array([rows, columns], np.int64).take(rows.argsort(), 1)
+
+
+def _simplex(geometry: Geometry, start: Start | None = None) -> Array:
     n, m = geometry.shape
     solution = solve_exact(geometry, np.ones(n), np.ones(m), None if n == m else min(n, m), start)
-    rows, columns, _ = next(solution.coupling.entries(np.zeros(n)))
-    return rows, columns
+    return _by_rows(*next(solution.coupling.entries(np.zeros(n)))[:2])
 
 
 def _wide(geometry: Geometry) -> tuple[Array, bool]:
@@ -40,19 +46,21 @@ def _wide(geometry: Geometry) -> tuple[Array, bool]:
     return np.ascontiguousarray(costs.T if tall else costs), tall
 
 
-def _hungarian(geometry: Geometry) -> tuple[Array, Array]:
+def _hungarian(geometry: Geometry, only_if_fast: bool = False) -> Array:
     costs, tall = _wide(geometry)
     n, m = costs.shape
     f, g, owners, partners, step = np.zeros(n), np.zeros(m), np.full(m, -1), np.full(n, -1), SLICE // costs.size + 1
     if n == m:
-        matching.reduce_columns(costs, f, g, owners, partners)
+        matched = matching.reduce_columns(costs, f, g, owners, partners)
+        if only_if_fast and n > ALWAYS and matched < PROMISING * n:
+            return _simplex(DenseMatrix(costs, geometry.style))
     for first in range(0, n, step):
         if not matching.hungarian(costs, f, g, owners, partners, first, min(first + step, n)):
             raise ValueError(f"{NO_PLAN}: the pairs that the geometry allows do not match all of the smaller side")
-    return (partners, np.arange(n)) if tall else (np.arange(n), partners)
+    return _by_rows(partners, np.arange(n)) if tall else np.array([np.arange(n), partners])
 
 
-def _auction(geometry: Geometry) -> tuple[Array, Array]:
+def _auction(geometry: Geometry) -> Array:
     """An auction ends within its last increment of the optimum, so the simplex finishes from its matching."""
     costs, tall = _wide(geometry)
     lowest = min(costs.min(), np.finfo(float).max)
@@ -69,13 +77,18 @@ def _auction(geometry: Geometry) -> tuple[Array, Array]:
     return _simplex(geometry, Start((np.minimum(costs, 4 * spread) - g).min(1), owners[columns], columns))
 
 
-def _by_size(geometry: Geometry) -> tuple[Array, Array]:
+def _by_size(geometry: Geometry) -> Array:
     shorter, longer = sorted(geometry.shape)
     small = shorter * longer <= (LOPSIDED if longer > 4 * shorter else SMALL) and not geometry.convex_line()
-    return _hungarian(geometry) if small else _simplex(geometry)
+    return _hungarian(geometry, True) if small else _simplex(geometry)
 
 
-_METHODS = {None: _by_size, "simplex": _simplex, "hungarian": _hungarian, "auction": _auction}
+_METHODS: dict[str | None, Callable[[Geometry], Array]] = {
+    None: _by_size,
+    "simplex": _simplex,
+    "hungarian": _hungarian,
+    "auction": _auction,
+}
 
 
 def assign(geometry: Any, *, method: Literal["simplex", "hungarian", "auction"] | None = None) -> tuple[Any, Any]:
@@ -89,9 +102,7 @@ def assign(geometry: Any, *, method: Literal["simplex", "hungarian", "auction"] 
     """
     if method not in _METHODS:
         raise ValueError(f"method must be None, 'simplex', 'hungarian' or 'auction', not {method!r}")
-    geometry, matchings = as_geometry(geometry, copy=False, exact=True), []
-    for index in batch_indices(geometry.batch_shape):
-        pairs = np.array(_METHODS[method](geometry.member(index)), np.int64)
-        matchings.append(pairs[:, pairs[0].argsort()])
+    geometry = as_geometry(geometry, copy=False, exact=True)
+    matchings = [_METHODS[method](geometry.member(index)) for index in batch_indices(geometry.batch_shape)]
     stacked = stack(matchings, geometry.batch_shape)
     return geometry.style.move(stacked[..., 0, :]), geometry.style.move(stacked[..., 1, :])

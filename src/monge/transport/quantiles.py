@@ -13,9 +13,12 @@ FEW_LEVELS = 5
 
 
 def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
+    """Equal masses come as a single 1, as writing them all out would take longer than a selection."""
     values, style = checks.finite(name, points)
     if values.ndim == 0 or values.size == 0:
         raise ValueError(f"{name} must hold at least one number along its last axis, not shape {values.shape}")
+    if masses is None:
+        return values, np.ones(1), style
     weights, _, mass_style = checks.masses(mass_name, masses, values.shape[-1:])
     return values, weights, merge_styles(style, mass_style)
 
@@ -36,7 +39,7 @@ def _quantiles(values: Array, masses: Array, levels: Array) -> Array:
         if not 0 < ranks.size <= FEW_LEVELS:
             return np.sort(values)[ranks]
         arranged, done = values.copy(), 0
-        for rank in np.unique(ranks):  # NumPy's vector code selects only one at a time
+        for rank in sorted(set(ranks.ravel().tolist())):  # NumPy's vector code selects only one at a time
             arranged[done:].partition(rank - done)
             done = rank + 1
         return arranged[ranks]
@@ -75,7 +78,9 @@ def monotone_map(
     for index in batch_indices(shape):
         xs, weights, ys, others, wanted = (member_of(array, 1, index) for array in arrays.values())
         ranked, found = wanted[order := np.argsort(wanted)], np.empty(len(wanted))
-        steps = _steps(ranked, weights[order], True) if at is None else _steps(xs, weights)
+        steps = (
+            _steps(ranked, weights[order] if len(weights) > 1 else weights, True) if at is None else _steps(xs, weights)
+        )
         found[order] = _quantiles(ys, others, line.middle_ranks(*steps, ranked))
         mapped.append(found)
     return merge_styles(source_style, target_style).wrap(stack(mapped, shape))

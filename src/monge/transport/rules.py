@@ -56,12 +56,11 @@ def _finished(adjoint: Adjoint, costs: CostGradients) -> list[Array]:
 
 
 def cost_rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array]:
-    coupling, weight = solved.solution.coupling, float(cotangent)
     if _is_constant(solved):
         return value_rule(solved, cotangent, costs)
-    adjoint = Adjoint(solved)
+    adjoint, weight = Adjoint(solved), float(cotangent)
     means = [weight * given.operator.mean_cost(given.h) for given in adjoint.given]
-    adjoint.add_sum(means, lambda i, j: weight * coupling.geometry.pair_costs(i, j), weight)
+    adjoint.add_sum(means, lambda i, j: weight * adjoint.given[ROWS].operator.pair_costs(i, j), weight)
     return _finished(adjoint, costs)
 
 

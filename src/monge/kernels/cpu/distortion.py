@@ -1,6 +1,6 @@
 """Conditional gradient on a small quadratic transport problem, from many starts, without a return to Python.
 
-The gradient at a plan P is G = linear + Σ_t firsts_tᵀ P seconds_t, and the value is a constant plus <P, G + linear> / 2.
+At a plan P the gradient is G = linear + Σ_t firsts_tᵀ P seconds_t, and the value a constant plus <P, G + linear> / 2.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from monge.kernels.cpu.tiles import Array
 
 @kernel
 def line_search(slope: float, change: float, floor: float) -> tuple[float, float]:
-    """The best step along a parabola that starts at this slope and has changed so much at 1, and what the step gains."""
+    """The best step along a parabola with this slope at 0 and this change at 1, and what the step gains."""
     curvature = change - slope
     step = max(0.0, -slope / (2 * curvature)) if curvature > max(-slope / 2, floor) else 1.0
     return step, -change if step == 1 else -step * (slope + step * curvature)

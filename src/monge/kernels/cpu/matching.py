@@ -10,9 +10,12 @@ LANES = 8
 
 
 @kernel
-def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Array) -> None:
-    """A start for a square matrix: a column's potential is its least cost, and rows take their best if it is free."""
-    n = len(g)
+def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Array) -> int:
+    """A start for a square matrix: a column's potential is its least cost, and rows take their best if it is free.
+
+    Return how many did.
+    """
+    n, matched = len(g), 0
     g[:] = np.inf
     for i in range(n):
         for j in range(n):
@@ -27,6 +30,8 @@ def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Ar
         column = _best_place(gains, top, owners)
         if top > -np.inf and owners[column] < 0:
             f[i], owners[column], partners[i] = -top, i, column
+            matched += 1
+    return matched
 
 
 @inlined

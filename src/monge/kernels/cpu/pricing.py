@@ -88,7 +88,10 @@ def pair_costs(tiles: Tiles, n: int, rows: Array, columns: Array) -> Array:
     places, buffer, out = np.empty(n, np.int64), np.empty(TILE), np.empty(len(rows))
     for place in range(n):
         places[tiles.order[place]] = place
+    tile = column = -1
     for k in range(len(rows)):
-        costs(tiles, places[rows[k]] // TILE, columns[k:], 1, buffer)
+        if places[rows[k]] // TILE != tile or columns[k] != column:  # a plan's entries come a tile's column at a time
+            tile, column = places[rows[k]] // TILE, columns[k]
+            costs(tiles, tile, columns[k:], 1, buffer)
         out[k] = buffer[places[rows[k]] % TILE] * tiles.factor
     return out

@@ -4,7 +4,7 @@ import numpy as np
 
 from monge.kernels.cpu.compiler import helper, kernel
 from monge.kernels.cpu.elementary import exp, log
-from monge.kernels.cpu.streamed import keep
+from monge.kernels.cpu.streamed import DICE, place_in_dice
 from monge.kernels.cpu.tiles import Array
 
 
@@ -44,9 +44,10 @@ def softmin(
 
 @kernel
 def keep_shares(rows: Array, columns: Array, shares: Array, least: Array, thin: bool) -> None:
-    """Apply `keep` to each entry, in place."""
+    """As `streamed.entries`, in place. A share that is left out becomes 0."""
     for at in range(len(shares)):
-        shares[at] = keep(shares[at], least[rows[at]], thin, rows[at], columns[at])
+        bar = least[rows[at]] * (DICE[place_in_dice(rows[at], columns[at])] if thin else 1.0)
+        shares[at] = max(shares[at], least[rows[at]]) if shares[at] > bar else 0.0
 
 
 @kernel
@@ -86,13 +87,13 @@ def cheapest(
 @kernel
 def _scatter(own: Array, other: Array, weights: Array, values: Array, out: Array) -> None:
     for at in range(len(weights)):
-        target, source, weight = np.uint64(own[at]), np.uint64(other[at]), weights[at]
+        target, source, weight = own[at], other[at], weights[at]
         for k in range(values.shape[1]):
             out[target, k] += weight * values[source, k]
 
 
 def scatter(own: Array, other: Array, weights: Array, values: Array, size: int) -> Array:
     """The matrix with these entries and `size` rows, times the values (bins, k)."""
-    out, indices = np.zeros((size, values.shape[1])), (np.ascontiguousarray(some, np.int64) for some in (own, other))
-    _scatter(*indices, weights, np.ascontiguousarray(values, float), out)
+    own, other, out = own.astype(np.uint32), other.astype(np.uint32), np.zeros((size, values.shape[1]))
+    _scatter(own, other, weights, np.ascontiguousarray(values, float), out)
     return out

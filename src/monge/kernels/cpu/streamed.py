@@ -10,7 +10,7 @@ import numpy as np
 from monge.kernels.cpu.compiler import helper, inlined, kernel
 from monge.kernels.cpu.elementary import LN2, exp, log, rough_exp2
 from monge.kernels.cpu.pruning import LEVELS, Sieve, leads, new_sieve, sift
-from monge.kernels.cpu.simd import Vector, any_above, load, maximum, splat, store, widen
+from monge.kernels.cpu.simd import Vector, any_above, lanes_above, load, maximum, splat, store, trailing_zeros, widen
 from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, costs, exponents, largest
 
 # Columns at a time, so that their exponents stay in the first-level cache.
@@ -18,6 +18,9 @@ CHUNK = 64
 # What rounding in float32 does to an exponent of size 1.
 NARROW_ROUNDING = 1e-7
 LARGEST = float(np.finfo(float).max)
+# Evenly spread over (0, 1), in a scattered order.
+DICE_BITS = 15
+DICE = np.resize((np.random.RandomState(0).permutation(2**DICE_BITS) + 0.5) / 2**DICE_BITS, 2**DICE_BITS + TILE)
 
 
 @inlined
@@ -221,20 +224,20 @@ def doubled(array: Array) -> Array:
 
 
 @helper
-def keep(share: float, least: float, thin: bool, row: int, column: int) -> float:
-    """A share of at least `least`, as it is. Under that, 0; or with `thin`, `least` as often as keeps the mean."""
-    if share > least or not thin:
-        return share if share > least else 0.0
-    mixed = (np.uint64(row) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(column)) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)
-    return least if (mixed >> np.uint64(11)) * 2.0**-53 * least < share else 0.0
+def place_in_dice(first: int, second: int) -> np.int64:
+    """A place in `DICE`, with a tile's worth after it, that seems random for each pair of numbers."""
+    mixed = (np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.int64(((mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)) >> np.uint64(64 - DICE_BITS))
 
 
 @kernel
 def entries(
     tiles: Tiles, eps: float, h: Array, least: Array, thin: bool, cut: float, which: Array, start: int, stop: int
 ) -> tuple[Array, Array]:
-    """The (row, column) pairs whose share of their row passes `keep` with `least[row]`, and those shares."""
+    """The (row, column) pairs whose share of their row exceeds `least[row]`, and those shares.
+
+    With `thin`, a smaller share is raised to that, as often as keeps its mean.
+    """
     sieve, found = new_sieve(tiles, h), 0
     terms, minima, floors = np.empty(CHUNK * TILE), np.empty(2 * TILE), np.empty(TILE)
     pairs, shares = np.empty((CHUNK * TILE, 2), np.int32), np.empty((CHUNK * TILE, 1))
@@ -244,18 +247,19 @@ def entries(
         rows = tiles.order[tile * TILE :]
         for lane in range(TILE):
             padding = tile * TILE + lane >= len(least)
-            floors[lane] = np.inf if padding else least[rows[lane]] * (1e-6 if thin else 1.0)
+            floors[lane] = np.inf if padding else least[rows[lane]]
         for first in range(0, count, CHUNK):
             length, columns = min(CHUNK, count - first), chosen[first:]
             _weights(tiles, eps, h, tile, columns, length, minima, terms)
             if found + length * TILE > len(pairs):
                 pairs, shares = doubled(pairs), doubled(shares)
             for k in range(length):
-                if not any_above(load(terms, k * TILE, TILE), load(floors, 0, TILE)):
-                    continue
-                for lane in range(TILE):
-                    if terms[k * TILE + lane] > floors[lane]:
-                        shares[found, 0] = keep(terms[k * TILE + lane], least[rows[lane]], thin, rows[lane], columns[k])
-                        pairs[found, 0], pairs[found, 1] = rows[lane], columns[k]
-                        found += shares[found, 0] > 0
+                bar = load(floors, 0, TILE)
+                if thin:
+                    bar = bar * load(DICE, place_in_dice(tile, columns[k]), TILE)
+                lanes = lanes_above(load(terms, k * TILE, TILE), bar)
+                while lanes:
+                    lane, lanes = trailing_zeros(lanes), lanes & (lanes - 1)
+                    pairs[found, 0], pairs[found, 1] = rows[lane], columns[k]
+                    shares[found, 0], found = max(terms[k * TILE + lane], floors[lane]), found + 1
     return pairs[:found], shares[:found, 0]
