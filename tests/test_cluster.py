@@ -19,6 +19,12 @@ from monge.parallel import lockstep
 from tests.command import run
 
 GRID = monge.Grid((26, 26))
+OPTIONS = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": logging.CRITICAL,
+    "threads_per_worker": 1,
+}
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +42,7 @@ def client(clusters):
             clients[-1].wait_for_workers(2, timeout=8)
             return clients[-1]
         stack.close()
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-    cluster = stack.enter_context(LocalCluster(n_workers=2, threads_per_worker=1, **options))
+    cluster = stack.enter_context(LocalCluster(n_workers=2, **OPTIONS))
     clients.append(stack.enter_context(Client(cluster)))
     return clients[-1]
 
@@ -75,6 +80,16 @@ def test_a_sharded_barycenter_is_the_in_process_one(client, options):
     assert np.abs(found.masses - expected.masses).sum() < 1e-3 * expected.masses.sum()
     assert (found.value, found.total) == approx((expected.value, expected.total), rel=1e-5)
     assert found.n_iter < 1.3 * expected.n_iter
+
+
+def test_three_workers_change_no_bit_of_a_barycenter_of_volumes():
+    grid, volumes = (
+        monge.Grid((16, 17, 18)),
+        zoom(np.random.default_rng(0).random((4, 4, 4, 4)), (1, 4, 4.25, 4.5), order=1),
+    )
+    with LocalCluster(n_workers=3, **OPTIONS) as cluster, Client(cluster, set_as_default=False) as three:
+        found = monge.barycenter(grid, volumes, client=three)
+    assert np.array_equal(found.masses, monge.barycenter(grid, volumes).masses)
 
 
 @pytest.mark.parametrize("side", [26, 90])

@@ -260,3 +260,14 @@ def test_a_large_matrix_is_solved_as_its_potentials_prove(kind, share, random):
     assert plan.sum() == approx(share or 1)
     bound = a @ (f - f.max()) + b @ (g - g.max()) + (share or 1) * (f.max() + g.max())
     assert result.value == approx(np.vdot(plan, costs)) == approx(bound, rel=1e-9, abs=1e-13)
+
+
+@pytest.mark.parametrize(("shift", "noise"), [(100, 1), (0, 1e-4)])
+def test_clouds_far_apart_or_nearly_the_same(random, shift, noise):
+    """The first give the Hungarian method a poor start. For the second, guessed potentials dwarf the cost."""
+    x = random.normal(size=(150, 3))
+    geometry = monge.Points(x, random.permutation(x) + random.normal(shift, noise, x.shape))
+    costs = geometry.toarray()
+    rows, columns = linear_sum_assignment(costs)
+    assert np.array_equal(monge.assign(geometry), (rows, columns))
+    assert monge.solve(geometry).value == approx(costs[rows, columns].mean(), rel=1e-12)

@@ -351,3 +351,19 @@ def test_a_kernel_too_full_to_store_gives_the_same_plan_and_gradient(random, mon
     found = monge.grad(cost, x)
     assert found[0] == approx(expected[0], rel=1e-6)
     assert np.abs(found[1] - expected[1]).sum() < 1e-5 * np.abs(expected[1]).sum()
+
+
+def test_a_relaxed_plan_that_underflows_still_has_its_gradients():
+    """A constant on all the costs only scales such a plan."""
+
+    def relaxed(constant):
+        return lambda costs, a: monge.solve(costs, a, B, eps=0.3, rho=1, tol=1e-9), COST + constant, A
+
+    def pulled(function, *arrays):
+        return monge.grad(lambda *given: function(*given).pull(V), *arrays)[1:]
+
+    function, *arrays = relaxed(5000)
+    assert function(*arrays).mass == 0
+    assert not monge.grad(lambda *given: function(*given).cost, *arrays)[1].any()
+    for found, expected in zip(pulled(function, *arrays), pulled(*relaxed(0)), strict=True):
+        assert found == approx(expected, abs=1e-6)

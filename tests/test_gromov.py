@@ -90,6 +90,15 @@ def test_small_problems_reach_the_best_permutation(seed):
     assert monge.gromov_wasserstein(first, second).value == approx(best)
 
 
+@pytest.mark.parametrize("kind", ["clouds", "distances", "directed"])
+def test_the_compiled_descent_takes_the_steps_of_the_general_one(random, kind):
+    spaces, a, b = problem(kind, random), random.random(13) * (np.arange(13) != 4), random.random(17)
+    options = {"features": monge.Points(random.random((13, 2)), random.random((17, 2))), "init": np.outer(a, b)}
+    compiled, general = (monge.gromov_wasserstein(*spaces, a, b, max_iter=most, **options) for most in (None, 1000))
+    assert compiled.value == approx(general.value, rel=1e-5)
+    assert compiled.n_iter < general.n_iter
+
+
 def test_a_matrix_of_squared_distances_is_solved_as_its_cloud(random):
     clouds = [monge.Points(random.normal(size=(n, 3))) for n in (70, 90)]
     expected = monge.gromov_wasserstein(*clouds)

@@ -130,6 +130,14 @@ def test_quantisers_in_the_plane(random, equal):
     assert found.value == approx(x.reshape(3, 30, 2).var(1).sum() / 3)
 
 
+def test_samples_are_quantised_to_tol_beside_a_far_cluster(random):
+    x = np.vstack([random.normal(size=(2000, 2)), [[1e4, 0]] * 50])
+    result = monge.quantize(monge.Points(x), size=12)
+    labels = monge.Points(x, result.points).toarray().argmin(1)
+    moved = sum(x[labels == k].var(0).sum() * np.mean(labels == k) for k in range(12))
+    assert moved == approx(result.value, rel=1e-4)
+
+
 def test_stippling_follows_the_density():
     result = monge.quantize(monge.Grid((1, 3)), [[1, 0, 3]], size=80, equal_masses=True)
     assert (np.count_nonzero(result.points[:, 1] < 1), np.ptp(result.masses)) == (20, 0)

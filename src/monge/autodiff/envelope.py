@@ -46,13 +46,16 @@ class Solved(NamedTuple):
         """P_ij = exp(logs_i + logs_j - C_ij / eps) / unit"""
         return self.potentials[side] / self.solution.coupling.eps + log_of(self.masses[side])
 
-    def fill(self, side: int) -> Array:
-        """An entropic plan's marginal over the masses, on empty bins too."""
+    def log_fill(self, side: int) -> Array:
         geometry, eps = self.solution.coupling.geometry, self.solution.coupling.eps
         if not (self.partial or self.total_variation or geometry.may_forbid):
-            return np.exp(np.minimum(-self.potentials[side] / self.rho[side], STEEPEST))
+            return -self.potentials[side] / self.rho[side]
         minima = soft_minimum(geometry, eps, self.logs(1 - side), side)
-        return np.exp(np.minimum(self.potentials[side] / eps - minima - math.log(self.unit), STEEPEST))
+        return self.potentials[side] / eps - minima - math.log(self.unit)
+
+    def fill(self, side: int) -> Array:
+        """An entropic plan's marginal over the masses, on empty bins too."""
+        return np.exp(np.minimum(self.log_fill(side), STEEPEST))
 
 
 def mass_gradient(solved: Solved, side: int) -> Array:

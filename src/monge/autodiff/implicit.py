@@ -69,7 +69,10 @@ class Adjoint:
             raise NotImplementedError("under penalty='tv' only the value has a gradient")
         self.solved, self.eps = solved, solved.solution.coupling.eps
         self.given = Conditional(solved, ROWS), Conditional(solved, COLUMNS)
-        self.fills = solved.fill(ROWS), solved.fill(COLUMNS)
+        # A relaxed plan can be too faint for a float, and its conditional means still move. So it counts in this unit.
+        logs = solved.log_fill(ROWS), solved.log_fill(COLUMNS)
+        level = min(0.0, logs[ROWS][solved.masses[ROWS] > 0].max())
+        self.faintness, self.fills = math.exp(level), [np.exp(np.minimum(own - level, STEEPEST)) for own in logs]
         self.marginals = [masses * fill for masses, fill in zip(solved.masses, self.fills, strict=True)]
         # Gradients in the masses, with the potentials held; in the log of the unit; and in the costs.
         self.masses, self.unit = [np.zeros(len(masses)) for masses in solved.masses], 0.0
@@ -80,9 +83,9 @@ class Adjoint:
     def add_sum(self, means: list[Array], cotangent: Pairwise, direct: float = 0.0) -> None:
         """For Σ P_ij G_ij, given G and its conditional means. `direct` is the multiple of the cost in G."""
         for side in ROWS, COLUMNS:
-            self.masses[side] += self.fills[side] * means[side]
-        self.unit -= self.marginals[ROWS] @ means[ROWS]
-        self.multiples.append(lambda i, j: direct - cotangent(i, j) / self.eps)
+            self.masses[side] += self.faintness * self.fills[side] * means[side]
+        self.unit -= self.faintness * self.marginals[ROWS] @ means[ROWS]
+        self.multiples.append(lambda i, j: self.faintness * (direct - cotangent(i, j) / self.eps))
 
     def add_means(self, given: Conditional, values: Array, cotangent: Array) -> tuple[Array, Iterator[Entries]]:
         """For conditional means of `values`. Return the gradients in those and in the costs of `given`."""

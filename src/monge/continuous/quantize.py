@@ -48,23 +48,29 @@ def _thread_pools() -> Any:
     return require("threadpoolctl", "sklearn", "Quantising samples").ThreadpoolController()
 
 
+def _fitted(model: Any, x: Array, a: Array) -> Atoms:
+    with contextlib.ExitStack() as stack:
+        if pool.forked():  # OpenMP would wait for ever for its parent's threads
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="openmp"))
+        model.fit(x, sample_weight=a)
+    centres, shares = model.cluster_centers_, np.bincount(model.labels_, a, model.n_clusters)
+    moments = np.column_stack([np.bincount(model.labels_, a * axis, len(shares)) for axis in x.T])
+    gain = np.square(moments - shares[:, None] * centres).sum(1) @ (1 / np.maximum(shares, 1e-300))
+    return Atoms(centres, shares, model.inertia_, gain / max(model.inertia_, 1e-12 * x.var(0).sum(), 1e-300))
+
+
 def _of_samples(x: Array, a: Array, size: int, control: Control, random: np.random.Generator) -> Atoms:
     x, a, most = x[a > 0], a[a > 0], int(min(control.max_iter, PATIENCE))
     if len(set(x[: 4 * size, 0].tolist())) < size and len(np.unique(x[:, 0])) < size:  # too few distinct points?
         x, owners = np.unique(x, axis=0, return_inverse=True)
         a = np.bincount(owners, a)
     k_means = require("sklearn.cluster", "sklearn", "Quantising samples").KMeans
-    model = k_means(min(size, len(x)), max_iter=most, tol=0, random_state=random.integers(2**31))
-    with contextlib.ExitStack() as stack:
-        if pool.forked():  # OpenMP would wait for ever for its parent's threads
-            stack.enter_context(_thread_pools().limit(limits=1, user_api="openmp"))
-        model.fit(x, sample_weight=a)
-    shares, control.n_iter = np.bincount(model.labels_, a, model.n_clusters), model.n_iter_
-    moments = np.column_stack([np.bincount(model.labels_, a * axis, len(shares)) for axis in x.T])
-    gain = np.square(moments - shares[:, None] * model.cluster_centers_).sum(1) @ (1 / np.maximum(shares, 1e-300))
-    return Atoms(
-        model.cluster_centers_, shares, model.inertia_, gain / max(model.inertia_, 1e-12 * x.var(0).sum(), 1e-300)
-    )
+    model = k_means(min(size, len(x)), max_iter=most, tol=control.tol, random_state=random.integers(2**31))
+    atoms, control.n_iter = _fitted(model, x, a), model.n_iter_
+    if atoms.error > control.tol > 0 and control.n_iter < most:  # its own test is against the samples' variance
+        atoms = _fitted(model.set_params(init=atoms.points, tol=0, max_iter=most - control.n_iter), x, a)
+        control.n_iter += model.n_iter_
+    return atoms
 
 
 def _seeds(domain: Domain, size: int, equal: bool, random: np.random.Generator) -> Array:
