@@ -55,3 +55,11 @@ def test_the_sliced_distance(random):
     assert monge.sliced_wasserstein(monge.Points(x, x + 2), directions=20_000) == approx(2, rel=0.02)
     with pytest.raises(ValueError, match="euclidean"):
         monge.sliced_wasserstein(monge.Points(x, metric="cityblock"))
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "in step with the sample"])
+def test_a_few_quantiles_of_many_values(random, kind):
+    values, levels = random.normal(size=8000), [0, 0.001, 0.37, 0.5, 0.999, 1]
+    values = {"normal": values, "ties": np.rint(values)}.get(kind, values + 10 * (np.arange(8000) % 20))
+    assert np.array_equal(monge.quantile(values, levels), np.quantile(values, levels, method="inverted_cdf"))
+    assert monge.quantile(values, 0.5).shape == ()

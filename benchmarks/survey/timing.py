@@ -32,7 +32,7 @@ def _child(call, small, given, way, pipe):
         call(*_converted(small, way))
         given, times = _converted(given, way), []
         pipe.send(None)
-        while sum(times) < 0.02 or (len(times) < 2 and times[0] < (1 if way else 0.1)):
+        while sum(times) < 0.02 or (len(times) < 2 and times[0] < (1 if way else 0.3)):
             start, result = time.perf_counter(), call(*given)
             times.append(time.perf_counter() - start)
         pipe.send((min(times), float(result) if isinstance(result, float | np.floating) else None))

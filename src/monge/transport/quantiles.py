@@ -1,5 +1,6 @@
 """Quantile functions and monotone maps on a line."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of, merge_styles, stack
 from monge.kernels.cpu import line
 
-# Up to this many, selection is faster than a sort.
-FEW_LEVELS = 5
+# Selection is faster than a sort for up to this many levels, and at least that many values.
+FEW_LEVELS, FEWEST_TO_SELECT = 10, 1000
 
 
 def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
@@ -33,16 +34,24 @@ def _steps(values: Array, masses: Array, in_order: bool = False) -> tuple[Array,
     return values[order], cumulative / cumulative[-1]
 
 
+def _select(values: Array, sample: Array, rank: int) -> float:
+    """The value of that rank. A sorted sample brackets it, which leaves few values to search."""
+    place, margin = rank * len(sample) // len(values), 2 * math.isqrt(len(sample))
+    low = sample[place - margin] if place >= margin else -np.inf
+    high = sample[place + margin] if place + margin < len(sample) else np.inf
+    between = values[(above := values >= low) & (values <= high)]
+    within = rank - (len(values) - np.count_nonzero(above))
+    values, rank = (between, within) if 0 <= within < len(between) else (values, rank)
+    return float(np.partition(values, rank)[rank])
+
+
 def _quantiles(values: Array, masses: Array, levels: Array) -> Array:
     if masses.min() == masses.max():
         ranks = np.maximum(np.ceil(levels * (len(values) * (1 - 1e-15))).astype(int) - 1, 0)
-        if not 0 < ranks.size <= FEW_LEVELS:
+        if ranks.size > FEW_LEVELS or len(values) < FEWEST_TO_SELECT:
             return np.sort(values)[ranks]
-        arranged, done = values.copy(), 0
-        for rank in sorted(set(ranks.ravel().tolist())):  # NumPy's vector code selects only one at a time
-            arranged[done:].partition(rank - done)
-            done = rank + 1
-        return arranged[ranks]
+        sample = np.sort(values[:: round(len(values) ** (1 / 3))])
+        return np.reshape([_select(values, sample, rank) for rank in ranks.flat], ranks.shape)
     atoms, shares = _steps(values, masses)
     return atoms[np.searchsorted(shares[1:], levels * (1 - 1e-15))]
 
