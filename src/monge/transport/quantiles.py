@@ -40,7 +40,7 @@ def _select(values: Array, sample: Array, rank: int) -> float:
     low = sample[place - margin] if place >= margin else -np.inf
     high = sample[place + margin] if place + margin < len(sample) else np.inf
     between = values[(above := values >= low) & (values <= high)]
-    within = rank - (len(values) - np.count_nonzero(above))
+    within = rank - (len(values) - int(np.count_nonzero(above)))
     values, rank = (between, within) if 0 <= within < len(between) else (values, rank)
     return float(np.partition(values, rank)[rank])
 

@@ -43,8 +43,12 @@ def _add_product(first: Array, new: Array, old: Array, second: Array, out: Array
 def _move_vertex(costs: Array, supply: Array, firsts: Array, seconds: Array, vertex: Array, gradient: Array) -> bool:
     """Replace the vertex by the best one for the costs. Its gradient follows."""
     (n, m), (tails, heads, flows, _) = costs.shape, solve(costs, supply)[1]
-    total, fresh = supply[:n].sum(), np.zeros((n, m))
-    if flows.sum() != total:
+    total, carried, fresh = 0, 0, np.zeros((n, m))
+    for mass in supply[:n]:
+        total += mass
+    for flow in flows:
+        carried += flow
+    if carried != total:
         return False
     for arc in range(len(flows)):
         if flows[arc]:
