@@ -13,6 +13,8 @@ from monge.core.tracing import is_traced
 Array = NDArray[Any]
 # A list, or a NumPy, pandas, torch or JAX array.
 ArrayLike = Any
+# Shorter copies gain less from threads than they lose when BLAS's own are still spinning.
+COPIED_IN_SLICES = 2**21
 
 
 class Style(NamedTuple):
@@ -94,7 +96,7 @@ def to_numpy(name: str, values: ArrayLike, *, copy: bool = False) -> tuple[Array
         array = np.asarray(plain)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        if copy and array.size > pool.WORTH_SHARING and array.flags.c_contiguous:
+        if copy and array.size > COPIED_IN_SLICES and array.flags.c_contiguous:
             floats = _copy_in_slices(array)
         else:
             floats = np.array(array, np.float64, order="C", copy=copy or not array.flags.writeable or None)

@@ -26,14 +26,21 @@ class Stage(NamedTuple):
     depth: int  # of its level; 0 is the problem as posed
 
 
+def hottest_for(problem: Problem, eps: float) -> float:
+    """The eps at which a cold start will do."""
+    own = FIRST_SHARE * mean_excess(problem.geometry.typical_costs(), BAN * eps) if problem.anneals else eps
+    return float(problem.team.combine(own, np.maximum))
+
+
+def ladder_from(hottest: float, eps: float) -> list[float]:
+    return [eps * FACTOR**k for k in range(math.ceil(math.log(max(hottest / eps, 1), FACTOR) - 1e-9), -1, -1)]
+
+
 def plan_stages(problem: Problem, eps: float, hottest: float | None) -> tuple[list[Level], list[Stage]]:
     """Stages from about `hottest` down to `eps`. None starts cold, from coarse levels and the scale of the costs."""
     cold = hottest is None and problem.coarsens
-    if hottest is None:
-        hottest = FIRST_SHARE * mean_excess(problem.geometry.typical_costs(), BAN * eps) if problem.anneals else eps
-        hottest = float(problem.team.combine(hottest, np.maximum))
-    ladder = [eps * FACTOR**k for k in range(math.ceil(math.log(max(hottest / eps, 1), FACTOR) - 1e-9), -1, -1)]
-    levels, resolutions = [Level(problem, None)], [0.0]
+    hottest = hottest_for(problem, eps) if hottest is None else hottest
+    ladder, levels, resolutions = ladder_from(hottest, eps), [Level(problem, None)], [0.0]
     while cold and (coarsening := levels[-1].problem.geometry.coarser()) and coarsening.resolution <= ladder[0]:
         levels.append(Level(levels[-1].problem.coarsened(coarsening), coarsening))
         resolutions.append(max(coarsening.resolution, resolutions[-1]))

@@ -15,6 +15,7 @@ from monge.entropic.multigrid import Rung
 from monge.entropic.newton import BACKTRACKS, Newton
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Problem, Sweep
+from monge.entropic.small import solved_start
 from monge.geometry.operators import ROUGH_ACCURACY
 from monge.geometry.protocol import FULL_ACCURACY
 
@@ -207,8 +208,10 @@ class Iteration:
         return state, sweep
 
 
-def _begin(problem: Problem, eps: float, start: tuple[Array, float] | None) -> tuple[list[Level], list[Stage], Array]:
+def _begin(problem: Problem, eps: float, control: Control, start: tuple[Array, float] | None) -> tuple[list[Level], list[Stage], Array]:
     """The levels, the stages and the first state. A start that proves to be far off is dropped."""
+    if (state := solved_start(problem, eps, control, start)) is not None:
+        return [Level(problem, None)], [Stage(eps, 0)], state
     if start is not None:
         problem.tune(max(start[1], eps), NOISE_SHARE * TIGHTEST)
         if problem.sweep(problem.cooled(start[0], start[1] / problem.eps)).errors.max() < USELESS_START:
@@ -227,7 +230,7 @@ def _descend(
     accuracy: float,
     thorough: bool,
 ) -> Array:
-    levels, stages, *carried = _begin(problem, eps, start)
+    levels, stages, *carried = _begin(problem, eps, control, start)
     # The last stage is split in two where most of its way can go in float32.
     split = (
         min(control.tol, accuracy) < ROUGH_TOLERANCE and control.max_iter == math.inf and problem.geometry.crowded(eps)

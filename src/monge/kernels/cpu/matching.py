@@ -3,10 +3,10 @@
 import numpy as np
 
 from monge.kernels.cpu.compiler import inlined, kernel
-from monge.kernels.cpu.simd import highest_lane, lanes_above, load, maximum, splat, store
+from monge.kernels.cpu.simd import highest_lane, lanes_above, load, maximum, splat, store, trailing_zeros
 from monge.kernels.cpu.tiles import Array, largest
 
-LANES = 8
+LANES, WIDE = 8, 32
 
 
 @kernel
@@ -22,13 +22,15 @@ def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Ar
             g[j] = costs[i, j] if costs[i, j] < g[j] else g[j]
     for j in range(n):
         g[j] = g[j] if g[j] < np.inf else 0.0
-    gains = np.empty(n)
+    gains = _padded(n)
     for i in range(n):
         for j in range(n):
             gains[j] = g[j] - costs[i, j]
         top = largest(gains, n)
+        if top == -np.inf:
+            continue
         column = _best_place(gains, top, owners)
-        if top > -np.inf and owners[column] < 0:
+        if owners[column] < 0:
             f[i], owners[column], partners[i] = -top, i, column
             matched += 1
     return matched
@@ -36,16 +38,20 @@ def reduce_columns(costs: Array, f: Array, g: Array, owners: Array, partners: Ar
 
 @inlined
 def _best_place(values: Array, top: float, owners: Array) -> int:
-    """Where the largest value is, at a free column if one ties."""
-    under, whole, place = np.nextafter(top, -np.inf), len(values) // LANES * LANES, 0
-    for at in range(0, len(values), LANES):
-        if at == whole or lanes_above(load(values, at, LANES), under):
-            for j in range(at, min(at + LANES, len(values))):
-                if values[j] == top:
-                    place = j
-                    if owners[j] < 0:
-                        return j
+    """Where the largest of some padded values is, at a free column if one ties."""
+    place = 0
+    for at in range(0, len(values), WIDE):
+        lanes = lanes_above(splat(top, values, WIDE), load(values, at, WIDE)) ^ (2**WIDE - 1)
+        while lanes:
+            place, lanes = at + trailing_zeros(lanes), lanes & (lanes - 1)
+            if owners[place] < 0:
+                return place
     return place
+
+
+@inlined
+def _padded(size: int) -> Array:
+    return np.full((size + WIDE - 1) // WIDE * WIDE, -np.inf)
 
 
 @inlined
@@ -66,7 +72,7 @@ def _relax(line: Array, offset: float, closed: Array, nearness: Array) -> float:
 def hungarian(costs: Array, f: Array, g: Array, owners: Array, partners: Array, start: int, stop: int) -> bool:
     """Match the given rows by shortest augmenting paths under the potentials. False if some row has no path."""
     m = costs.shape[1]
-    nearness, closed, distances = np.empty(m), np.empty(m), np.empty(m + 1)
+    nearness, closed, distances = _padded(m), np.empty(m), np.empty(m + 1)
     rows, columns = np.empty(m + 1, np.int64), np.empty(m, np.int64)
     for free in range(start, stop):
         if partners[free] >= 0:

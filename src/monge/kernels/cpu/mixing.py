@@ -7,6 +7,7 @@ update before. Slots are reused in a ring, and `newest` counts the iterates sinc
 import numpy as np
 
 from monge.kernels.cpu.compiler import kernel
+from monge.kernels.cpu.elimination import new_matrix, solve_definite
 from monge.kernels.cpu.tiles import Array
 
 # Entries at a time, so that the newest vector stays in cache while the history streams past.
@@ -59,7 +60,7 @@ def coefficients(gram: Array, products: Array, newest: int) -> Array:
     for age in range(size + 1):
         places[age] = (newest - age) % slots
         gram[places[0], places[age]] = gram[places[age], places[0]] = products[age]
-    matrix, solution = np.empty((size, size)), np.empty(size)
+    matrix, solution = new_matrix(size), np.empty(size)
     for i in range(size):
         late, early = places[i], places[i + 1]
         solution[i] = products[i] - products[i + 1]
@@ -67,17 +68,7 @@ def coefficients(gram: Array, products: Array, newest: int) -> Array:
             other, before = places[j], places[j + 1]
             matrix[i, j] = gram[late, other] - gram[late, before] - gram[early, other] + gram[early, before]
         matrix[i, i] += RIDGE * (gram[late, late] + gram[early, early]) + 1e-300
-    for i in range(size):  # elimination on the upper triangle, as the matrix is symmetric
-        inverse = 1 / matrix[i, i]
-        for j in range(i + 1, size):
-            ratio = matrix[i, j] * inverse
-            solution[j] -= ratio * solution[i]
-            for k in range(np.uint64(j), np.uint64(size)):
-                matrix[np.uint64(j), k] -= ratio * matrix[np.uint64(i), k]
-    for i in range(size - 1, -1, -1):
-        for j in range(i + 1, size):
-            solution[i] -= matrix[i, j] * solution[j]
-        solution[i] /= matrix[i, i]
+    solve_definite(matrix, solution)
     return solution
 
 
