@@ -7,7 +7,15 @@ from pytest import approx
 from scipy.optimize import linear_sum_assignment, linprog
 
 import monge
+from monge.entropic import small
 from tests import reference
+
+
+@pytest.fixture(params=["compiled start", "loop alone"])
+def either_start(request, monkeypatch):
+    """Small problems skip the annealing and the acceleration that large ones rely on."""
+    if request.param == "loop alone":
+        monkeypatch.setattr(small, "MOST_WORK", 0)
 
 
 def uniform(n):
@@ -54,7 +62,7 @@ def test_gaussians_have_a_closed_form():
 
 
 @pytest.mark.parametrize("rho", [(np.inf, np.inf), (0.5, 0.5), (np.inf, 0.2), (3, np.inf), (0.01, 2)])
-def test_the_value_and_plan_match_a_plain_solver(random, rho):
+def test_the_value_and_plan_match_a_plain_solver(random, rho, either_start):
     cost, a = random.normal(size=(7, 9)), 3 * reference.random_masses(random, 7)
     b = reference.random_masses(random, 9) * (3 if min(rho) == np.inf else 5)
     plan = reference.sinkhorn(cost, a, b, 0.3, rho)
@@ -64,7 +72,7 @@ def test_the_value_and_plan_match_a_plain_solver(random, rho):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_random_problems_meet_their_optimality_conditions(seed):
+def test_random_problems_meet_their_optimality_conditions(seed, either_start):
     random = np.random.default_rng(seed)
     (n, m), dimension, unit = random.integers(1, 90, 2), random.integers(1, 4), 10 ** random.uniform(-6, 6)
     x, y = (unit * reference.clustered(random, size, dimension, spread=10 ** random.uniform(-3, 0)) for size in (n, m))
@@ -79,6 +87,16 @@ def test_random_problems_meet_their_optimality_conditions(seed):
     else:
         options["mass"] = min(a.sum(), b.sum()) * random.choice([0.05, 0.5, 0.95, 1])
     check_optimal(monge.solve(geometry if seed % 2 else cost, a, b, eps=eps, **options), cost, a, b, eps, **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (17, 33), (64, 16), (10, 3000)])
+@pytest.mark.parametrize("rho", [(np.inf, np.inf), (0.3, 2)])
+@pytest.mark.parametrize("eps", [1e-1, 1e-4])
+def test_the_compiled_start_leaves_the_loop_one_sweep(random, shape, rho, eps):
+    cost, told = reference.costs(*(reference.clustered(random, size) for size in shape)), []
+    result = monge.solve(cost, eps=eps, rho=rho, progress=told.append)
+    check_optimal(result, cost, *map(uniform, shape), eps, rho)
+    assert len(told) == 1
 
 
 @pytest.mark.parametrize("share", [1e-2, 1e-4, 1e-5])
@@ -102,13 +120,13 @@ def test_images_with_separate_blobs_converge(random, eps, options):
     check_optimal(result, reference.costs(centres, centres), a.ravel(), b.ravel(), eps, **options)
 
 
-def test_costs_far_larger_than_eps_give_the_exact_cost(random):
+def test_costs_far_larger_than_eps_give_the_exact_cost(random, either_start):
     x, y = random.random(12), random.random(12) + 300
     assert monge.solve(monge.Points(x, y), eps=1e-4).cost == approx(np.mean((np.sort(x) - np.sort(y)) ** 2), rel=1e-7)
 
 
 @pytest.mark.parametrize("ban", [1e6, 1e15, 1e20, np.inf])
-def test_banned_pairs_carry_nothing(random, ban):
+def test_banned_pairs_carry_nothing(random, ban, either_start):
     cost = np.where(random.random((15, 15)) < 0.7, ban, random.random((15, 15)))
     np.fill_diagonal(cost, 0.8)
     result = monge.solve(cost, eps=1e-4)
@@ -132,13 +150,13 @@ def test_unbalanced_between_single_points_has_a_closed_form():
     )
 
 
-def test_unbalanced_survives_a_plan_that_underflows():
+def test_unbalanced_survives_a_plan_that_underflows(either_start):
     result = monge.solve(monge.Points([0, 1], [1000, 1001]), eps=0.1, rho=1)
     assert (result.mass, result.value, result.cost, result.converged) == (0, approx(2.1), 0, True)
     assert result.map() == approx([1000, 1000])
 
 
-def test_a_huge_rho_with_unequal_totals_meets_in_the_geometric_mean(random):
+def test_a_huge_rho_with_unequal_totals_meets_in_the_geometric_mean(random, either_start):
     geometry = monge.Points(random.random((30, 2)), random.random((20, 2)))
     result = monge.solve(geometry, 4 * uniform(30), uniform(20), eps=1e-3, rho=1e12)
     assert (result.mass, result.cost) == approx((2, 2 * monge.solve(geometry, eps=1e-3).cost), rel=1e-5)

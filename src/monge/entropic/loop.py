@@ -208,7 +208,9 @@ class Iteration:
         return state, sweep
 
 
-def _begin(problem: Problem, eps: float, control: Control, start: tuple[Array, float] | None) -> tuple[list[Level], list[Stage], Array]:
+def _begin(
+    problem: Problem, eps: float, control: Control, start: tuple[Array, float] | None
+) -> tuple[list[Level], list[Stage], Array]:
     """The levels, the stages and the first state. A start that proves to be far off is dropped."""
     if (state := solved_start(problem, eps, control, start)) is not None:
         return [Level(problem, None)], [Stage(eps, 0)], state

@@ -31,7 +31,7 @@ def solved_start(problem: Problem, eps: float, control: Control, start: tuple[Ar
         costs, rules, start = np.ascontiguousarray(costs.T), rules[::-1], None
     ladder = np.array(ladder_from(start[1] if start else hottest_for(problem, eps), eps))
     f = np.zeros(len(costs)) if start is None else start[0][0] * (start[1] / ladder[0])
-    logs, rho = (rule.log_mass[0] for rule in rules), (rules[0].rho, rules[1].rho)
-    solved, passes, g = small_dual.solve(costs, *logs, rho, ladder, control.tol / 3, most, f)
+    (log_a, log_b), rho = (rule.log_mass[0] for rule in rules), (rules[0].rho, rules[1].rho)
+    solved, passes, g = small_dual.solve(costs, log_a, log_b, rho, ladder, control.tol / 3, most, f)
     control.n_iter += passes
     return (g if n > m else f)[None] if solved else None

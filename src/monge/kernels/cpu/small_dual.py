@@ -103,7 +103,7 @@ def _direction(plan: _Plan, soft_a: float, soft_b: float, damping: float, panels
 def solve(
     costs: Array, log_a: Array, log_b: Array, rho: tuple[float, float], ladder: Array, tol: float, most: int, f: Array
 ) -> tuple[bool, int, Array]:
-    """Take f through the falling values of eps, in at most that many passes. Return if it met `tol`, the passes, and g."""
+    """Take f down the ladder of eps, in at most that many passes. Return if it met `tol`, the passes, and g."""
     n, m = costs.shape
     width, passes, error = (m + LANES - 1) // LANES * LANES, 0, np.inf
     plan = _Plan(np.zeros((n, width)), np.empty((n, width)), np.empty(width), np.zeros(width), np.empty(n), np.empty(n))
