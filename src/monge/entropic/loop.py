@@ -9,21 +9,15 @@ from monge.core import devices
 from monge.core.arrays import Array
 from monge.core.iteration import Control
 from monge.entropic.anderson import Anderson, DeviceAnderson
-from monge.entropic.annealing import Level, Stage, plan_stages
+from monge.entropic.annealing import NOISE_SHARE, TIGHTEST, Level, Stage, plan_stages, with_tolerances
 from monge.entropic.momentum import Momentum
 from monge.entropic.multigrid import Rung
 from monge.entropic.newton import BACKTRACKS, Newton
 from monge.entropic.pair import Pair
 from monge.entropic.problem import Problem, Sweep
 from monge.entropic.small import solved_start
-from monge.geometry.operators import ROUGH_ACCURACY
 from monge.geometry.protocol import FULL_ACCURACY
 
-# A stage hands over to the next at an error of one bin's mass, kept within these bounds.
-TIGHTEST, LOOSEST = 3e-3, 3e-2
-# The workspace may err by this share of a stage's tolerance, and the measured error leaves room for twice that.
-NOISE_SHARE = 0.1
-ROUGH_TOLERANCE = ROUGH_ACCURACY / NOISE_SHARE
 # Progress is judged over this many sweeps. A stage has stalled if that predicts more than `STALLED` still to come.
 WINDOW, STALLED = 30, 250
 # The same for a problem that creeps, while it has corrections: what they leave is for momentum.
@@ -233,37 +227,28 @@ def _descend(
     thorough: bool,
 ) -> Array:
     levels, stages, *carried = _begin(problem, eps, control, start)
-    # The last stage is split in two where most of its way can go in float32.
-    split = (
-        min(control.tol, accuracy) < ROUGH_TOLERANCE and control.max_iter == math.inf and problem.geometry.crowded(eps)
-    )
-    stages += stages[-1:] * split
-    efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth in stages]
+    stages = with_tolerances(levels, stages, control, accuracy, thorough)
+    efforts = [levels[depth].problem.size * (4 if (value, depth) == (eps, 0) else 1) for value, depth, *_ in stages]
     rung, stalled, device = None, False, problem.geometry.device
     # Potentials need float64. Without it, and for the other methods, only the products go to the device.
     if device := device if device and device.wide and not problem.approach else None:
         carried.append(device.put(carried.pop()))
         for level in levels:
             level.problem.move(device)
-    for k, (value, depth) in enumerate(stages):
+    for k, (value, depth, tol, rough) in enumerate(stages):
         current, last = levels[depth].problem, k == len(stages) - 1
-        loose = (
-            min(TIGHTEST, max(control.tol, 1e-5)) if thorough else max(TIGHTEST, min(LOOSEST, 1 / current.whole_size))
-        )
-        rough = split and k == len(stages) - 2
-        tol = control.tol if last else max(control.tol, ROUGH_TOLERANCE if rough else loose)
         current.tune(value, max(FULL_ACCURACY, min(accuracy if last else 1, NOISE_SHARE * tol * (1 + 1e-9))))
         # Under `max_iter`, the earlier stages share half of it.
         limit = control.max_iter if last else control.max_iter * (k + 1) / (2 * len(stages) - 2) - 0.5
         iteration = Iteration(current, tol, limit, control, watch)
         iteration.patience = LONG_PATIENCE if thorough else PATIENCE
-        iteration.rough, iteration.stalled = split and not last, split and last and stalled
+        iteration.rough, iteration.stalled = rough, last and stalled
         iteration.span = sum(efforts[:k]) / sum(efforts), efforts[k] / sum(efforts)
         if control.n_iter < limit:
             state, sweep = iteration.run(carried, rung)
         else:
             sweep = current.sweep(state := carried.pop())
-        errors, stalled = sweep.errors, iteration.stalled
+        errors, stalled = sweep.errors, rough and iteration.stalled
         if last:
             break
         coarsening, following = levels[depth].coarsening, stages[k + 1]

@@ -11,7 +11,6 @@ from monge.geometry.operators import CACHED_PAIRS
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.kernels.cpu.ordering import kd_order
 from monge.kernels.cpu.tiles import TILE
-from monge.kernels.reference import grid
 
 if TYPE_CHECKING:
     from monge.geometry.points import Points
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 PRODUCT_DIMENSION = 24
 # Points merged into one by each coarsening, and the fewest that are worth merging.
 MERGED, FEWEST_TO_MERGE = 4, 500
+# A cell is wide if it has this many times the median scatter, and is in the widest quarter.
+WIDE = 4
 
 
 class Support:
@@ -49,13 +50,34 @@ class Support:
 
     @cached_property
     def merged(self) -> tuple["Support", Array, float]:
-        """The centroids of small k-d cells, each point's cell, and the mean squared distance to its centroid."""
+        """The centroids of small k-d cells, each point's cell, and the mean squared distance to its centroid.
+
+        The points of the widest cells stay single. Else a few outliers would set the resolution of the whole cloud.
+        """
         n = len(self.points)
         if n < FEWEST_TO_MERGE:
             return self, np.arange(n), 0.0
         parents, coarse = np.empty(n, np.int64), self.take(self.order).centroids(np.ones(n), MERGED)
         parents[self.order] = np.arange(n) // MERGED
-        return coarse, parents, float(np.square(self.embedded - coarse.embedded[parents]).sum() / n)
+        gaps = self.embedded - coarse.embedded.take(parents, 0)
+        scatters = np.bincount(parents, np.einsum("ij,ij->i", gaps, gaps))
+        ranked = np.sort(scatters)
+        if ranked[0] == 0 and (copies := self._merged_copies()):
+            return *copies, 0.0
+        narrow = scatters <= max(WIDE * ranked[len(ranked) // 2], ranked[3 * len(ranked) // 4])
+        if len(single := np.flatnonzero(~narrow[parents])):
+            centres = np.concatenate([coarse.embedded[narrow], self.embedded[single]])
+            coarse, parents = Support(centres, centres), (np.cumsum(narrow) - 1)[parents]
+            parents[single] = np.arange(len(centres) - len(single), len(centres))
+        return coarse, parents, float(scatters[narrow].sum() / n)
+
+    def _merged_copies(self) -> tuple["Support", Array] | None:
+        """Cells that hold only copies of one point, and each point's cell, if that halves the cloud."""
+        order = np.lexsort(self.embedded.T)
+        starts, parents = np.arange(len(order)) % MERGED == 0, np.empty(len(order), np.int64)
+        starts[1:] |= np.diff(self.embedded[order], axis=0).any(1)
+        centres, parents[order] = self.embedded[order[starts]], np.cumsum(starts) - 1
+        return (Support(centres, centres), parents) if 2 * len(centres) < len(order) else None
 
 
 class MergedPoints:
@@ -69,14 +91,16 @@ class MergedPoints:
     def restrict(self, masses: Array, side: int) -> Array:
         if devices.on_host(masses):
             return np.array([np.bincount(self.parents[side], row) for row in masses])
-        if self.geometry.shape[ROWS] == masses.shape[1]:
-            return masses
-        return grid.halve(grid.halve(masses[:, self._sent[1], None]))[:, :, 0]
+        _, members, present = self._sent
+        return (masses[:, members] * present).sum(2)
 
     @cached_property
-    def _sent(self) -> tuple[Array, Array]:
-        """On the device: each row's parent, and the rows in the order of their parents."""
-        return self.geometry.device.put(self.parents[ROWS]), self.geometry.device.put(np.argsort(self.parents[ROWS]))
+    def _sent(self) -> list[Array]:
+        """On the device: each row's parent, a table of each parent's rows, and which places in that table are used."""
+        parents, places = self.parents[ROWS], np.arange(MERGED)
+        sizes = np.bincount(parents)[:, None]
+        members = np.argsort(parents).take(sizes.cumsum(0) - sizes + places, mode="clip")
+        return [self.geometry.device.put(array) for array in (parents, members, 1.0 * (places < sizes))]
 
     def interpolate(self, values: Array, order: int) -> Array:
         return values.take(self.parents[ROWS], axis=1) if devices.on_host(values) else values[:, self._sent[0]]
