@@ -120,3 +120,21 @@ def test_bad_geometries_are_refused_with_the_cause(make, message):
 def test_a_matrix_that_cannot_fit_is_refused_before_it_is_allocated():
     with pytest.raises(MemoryError, match="the dense cost matrix needs about"):
         monge.Grid((2000, 2000)).toarray()
+
+
+def test_outliers_do_not_set_the_resolution_of_a_coarser_cloud(random):
+    x = random.normal(size=(2000, 2))
+    plain = monge.Points(x).coarser()
+    x[:5] *= 1e4
+    coarser = monge.Points(x).coarser()
+    assert coarser.resolution < 2 * plain.resolution
+    assert coarser.geometry.shape[0] < 0.45 * len(x)
+    assert coarser.geometry.embedded(0)[coarser.parents[0][:5]] == approx(monge.Points(x).embedded(0)[:5])
+
+
+def test_copies_of_a_point_merge_without_error(random):
+    x, y = random.integers(12, size=(2, 2000, 2)).astype(float)
+    (u, a), (v, b) = (np.unique(z, axis=0, return_counts=True) for z in (x, y))
+    assert monge.Points(x, y).coarser().resolution == 0
+    expected = monge.solve(monge.Points(u, v), a / 2000, b / 2000, eps=0.2)
+    assert monge.solve(monge.Points(x, y), eps=0.2).cost == approx(expected.cost, rel=1e-5)

@@ -353,6 +353,22 @@ def test_a_kernel_too_full_to_store_gives_the_same_plan_and_gradient(random, mon
     assert np.abs(found[1] - expected[1]).sum() < 1e-5 * np.abs(expected[1]).sum()
 
 
+@pytest.mark.parametrize("options", [{}, {"rho": 30.0}, {"mass": 0.7}])
+@pytest.mark.parametrize("gap", [0, 3, 1e5])
+def test_a_quadratic_cost_has_the_gradient_of_its_matrix(random, options, gap):
+    """Points take moments of the plan, unless their clusters are too far apart. A matrix lists its entries."""
+    x, y = random.normal(size=(2, 40, 3)) + gap * (np.arange(40) % 2)[:, None]
+    y += 2
+
+    def cost(geometry):
+        return monge.solve(geometry, eps=0.5, tol=1e-10, **options).cost
+
+    slopes = 2 * monge.grad(cost, Points(x, y).toarray())[1][:, :, None] * (x[:, None] - y)
+    _, dx, dy = monge.grad(lambda u, v: cost(Points(u, v)), x, y)
+    assert dx == approx(slopes.sum(1), abs=1e-7)
+    assert dy == approx(-slopes.sum(0), abs=1e-7)
+
+
 def test_a_relaxed_plan_that_underflows_still_has_its_gradients():
     """A constant on all the costs only scales such a plan."""
 

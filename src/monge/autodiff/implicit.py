@@ -4,6 +4,7 @@ Potentials here are divided by eps. Each is a damped soft minimum of the other, 
 So one linear system of the size of the masses takes the place of a record of the iterations.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,16 +13,19 @@ from typing import Any
 import numpy as np
 
 from monge.autodiff.envelope import STEEPEST, Solved
+from monge.autodiff.gradients import CostGradients
 from monge.autodiff.linear import Map, solve_linear
 from monge.core.arrays import Array
 from monge.entropic.coupling import minima_under
 from monge.entropic.problem import log_of
 from monge.entropic.sparsifier import Sparsifier
+from monge.geometry import Points
+from monge.geometry.derivatives import Product, product_slopes, takes_moments
 from monge.geometry.operators import ROUGH_ACCURACY
 from monge.geometry.protocol import COLUMNS, ROWS, Entries, Geometry
 
 # A cotangent of the plan, read at some pairs.
-Pairwise = Callable[[Array, Array], Any]
+Pairwise = Callable[[Array, Array], Any] | Product
 
 
 class Conditional:
@@ -77,15 +81,16 @@ class Adjoint:
         # Gradients in the masses, with the potentials held; in the log of the unit; and in the costs.
         self.masses, self.unit = [np.zeros(len(masses)) for masses in solved.masses], 0.0
         self.costs: list[Iterator[Entries]] = []
-        # More gradients in the costs, as multiples of the plan's entries, which are listed once for them all.
-        self.multiples: list[Pairwise] = []
+        # The G of `add_sum`, and its multiple of the cost.
+        self.cotangent: Pairwise = Product(*(np.empty((len(masses), 0)) for masses in solved.masses))
+        self.direct = 0.0
 
     def add_sum(self, means: list[Array], cotangent: Pairwise, direct: float = 0.0) -> None:
         """For Σ P_ij G_ij, given G and its conditional means. `direct` is the multiple of the cost in G."""
         for side in ROWS, COLUMNS:
             self.masses[side] += self.faintness * self.fills[side] * means[side]
         self.unit -= self.faintness * self.marginals[ROWS] @ means[ROWS]
-        self.multiples.append(lambda i, j: self.faintness * (direct - cotangent(i, j) / self.eps))
+        self.cotangent, self.direct = cotangent, direct
 
     def add_means(self, given: Conditional, values: Array, cotangent: Array) -> tuple[Array, Iterator[Entries]]:
         """For conditional means of `values`. Return the gradients in those and in the costs of `given`."""
@@ -125,8 +130,30 @@ class Adjoint:
         inverse = sparsifier.inverse(i, len(masses) + j, shares * masses[i], ground)
         return lambda residual: centred(inverse(masses * centred(residual))) + residual - centred(residual)
 
-    def finish(self) -> list[Array]:
-        """The gradients in the masses. Those in the costs are then in `costs`."""
+    def _add_costs(self, into: CostGradients, multipliers: tuple[Array, Array]) -> None:
+        """The gradient in a cost is the plan's entry, times its two multipliers less the cotangent, over eps."""
+        geometry, cotangent = self.given[ROWS].geometry, self.cotangent
+        first, second = multipliers[ROWS] + self.faintness * self.direct * self.eps, multipliers[COLUMNS]
+        if (
+            isinstance(geometry, Points)
+            and isinstance(cotangent, Product)
+            and takes_moments(geometry, self.eps, cotangent.left.shape[1] + 2)
+        ):
+            left = np.column_stack([first, np.ones(len(first)), -self.faintness * cotangent.left]) / self.eps
+            weights = Product(left, np.column_stack([np.ones(len(second)), second, cotangent.right]))
+            for side in filter(into.wants, (ROWS, COLUMNS)):
+                slopes = product_slopes(geometry, side, self.eps, self.given[side].h, weights)
+                into.add(side, self.marginals[side][:, None] * slopes)
+        else:
+
+            def multiple(i: Array, j: Array) -> Array:
+                return self.marginals[ROWS][i] * (first[i] + second[j] - self.faintness * cotangent(i, j)) / self.eps
+
+            self.costs.append(self.given[ROWS].weighted(multiple))
+        into.add_pairs(geometry, itertools.chain(*self.costs))
+
+    def finish(self, into: CostGradients) -> list[Array]:
+        """Add the gradients in the costs, and return those in the masses."""
         (rows, columns), solved = self.given, self.solved
         used = [marginal > 1e-250 for marginal in self.marginals]
         pushes = [
@@ -157,8 +184,7 @@ class Adjoint:
             self.masses[1 - side] -= self.fills[1 - side] * self.given[1 - side].mean(own)
             self.masses[side] -= self.fills[side] * (own[self._spare(side)][0] if solved.partial else 0)
             self.unit += self.marginals[side] @ own
-        self.multiples.append(lambda i, j: (first[i] + multipliers[COLUMNS][j]) / self.eps)
-        self.costs.append(rows.weighted(lambda i, j: self.marginals[ROWS][i] * sum(f(i, j) for f in self.multiples)))
+        self._add_costs(into, multipliers)
         limit = math.exp(STEEPEST)
         return [
             np.clip(found + self.unit / (2 * masses.sum()), -limit, limit)

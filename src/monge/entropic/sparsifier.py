@@ -8,8 +8,8 @@ from monge.core.arrays import Array
 from monge.geometry.protocol import Entries, Operator
 from monge.kernels.cpu import laplacian
 
-# Entries sampled from each row of the plan.
-ENTRIES = 16
+# Entries sampled from each row of the plan, and the passes in which a row's first threshold can fall to the floor.
+ENTRIES, PASSES = 16, 5
 
 
 def rough_inverse(edges: Entries, ground: Array, order: Array, random: np.random.Generator) -> Callable[[Array], Array]:
@@ -34,7 +34,7 @@ class Sparsifier:
 
     def sample(self, operator: Operator, h: Array, wanted: Array) -> Entries:
         """About `ENTRIES` shares of each wanted row. Each row's threshold adapts from one sample to the next."""
-        passes, least = (3, np.full(len(wanted), 1 / ENTRIES)) if self.least is None else (1, self.least)
+        passes, least = (PASSES, np.full(len(wanted), 1 / ENTRIES)) if self.least is None else (1, self.least)
         for _ in range(passes):
             blocks = operator.entries(h, np.where(wanted, least, 1), thin=True)
             rows, columns, shares = (np.concatenate(parts) for parts in zip(*blocks, strict=True))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monge.barycenters.fixed import barycenter
+from monge.barycenters.fixed import DEFAULT_TOLERANCE, barycenter
 from monge.core import checks
 from monge.core.arrays import Array, ArrayLike, merge_styles
 from monge.core.iteration import Control, ProgressOption
@@ -15,9 +15,6 @@ from monge.geometry import as_geometry
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.losses.sinkhorn import sinkhorn_divergence
 from monge.transport.solve import solve
-
-# The most barycenters in a line search.
-TRIALS = 5
 
 
 class Dictionary(NamedTuple):
@@ -67,9 +64,13 @@ def barycentric_coordinates(
     def objective(at: Array) -> tuple[float, Array]:
         return _misfit(geometry, b, options, lambda weights: (parts, weights), at + 1e-12)
 
+    def noise(value: float) -> float:
+        """What a barycenter's own error does to the loss."""
+        return DEFAULT_TOLERANCE * float(np.linalg.norm(b)) * (2 * value) ** 0.5
+
     with Control(tol, max_iter, progress) as control:
         weights, value, error = minimise(
-            objective, _first_weights(costs, parts, b[None], eps)[0], control, [(0, None)] * len(parts), TRIALS
+            objective, _first_weights(costs, parts, b[None], eps)[0], control, [(0, None)] * len(parts), noise
         )
     return concluded((weights / weights.sum(), value, error), merge_styles(style, target_style, costs.style), control)
 

@@ -24,6 +24,10 @@ class Fit(NamedTuple):
     n_iter: int
 
 
+class _LostInNoiseError(Exception):
+    pass
+
+
 def read_measures(name: str, given: ArrayLike, shape: checks.Shape, axes: int) -> tuple[Array, Style]:
     flat, totals, style = checks.masses(name, given, shape)
     if flat.ndim != 1 + axes:
@@ -45,11 +49,11 @@ def minimise(
     start: Array,
     control: Control,
     bounds: Any = None,
-    trials: int = 20,
+    noise: Callable[[float], float] = lambda value: 0.0,
 ) -> tuple[Array, float, float]:
     """L-BFGS, started again until that gains less than `tol` of the first value. Return the place, value and gain.
 
-    A line search makes at most that many `trials`. Where the objective is noisy, the last ones all fail.
+    It also ends when the best value, or the gain that a failed step promised, is under that value's `noise`.
     """
     from scipy.optimize import minimize
 
@@ -58,7 +62,11 @@ def minimise(
 
     def scaled(at: Array) -> tuple[float, Array]:
         nonlocal best
+        if abs(best[0]) < noise(best[0]):
+            raise _LostInNoiseError
         value, gradient = best[:2] if np.array_equal(at, best[2]) else objective(at)
+        if value > best[0] and abs(best[1] @ (at - best[2])) < noise(best[0]):
+            raise _LostInNoiseError
         best = (value, gradient, at.copy()) if value < best[0] else best
         return value / unit, gradient / unit
 
@@ -69,9 +77,12 @@ def minimise(
     while error > control.tol and control.n_iter < limit:
         before, options = (
             best[0],
-            {"ftol": control.tol / 10, "gtol": 0, "maxls": trials, "maxiter": int(limit - control.n_iter)},
+            {"ftol": control.tol / 10, "gtol": 0, "maxiter": int(limit - control.n_iter)},
         )
-        minimize(scaled, best[2], jac=True, method="L-BFGS-B", bounds=bounds, callback=count, options=options)
+        try:
+            minimize(scaled, best[2], jac=True, method="L-BFGS-B", bounds=bounds, callback=count, options=options)
+        except _LostInNoiseError:
+            return best[2], best[0], 0.0
         error = (before - best[0]) / unit
     return best[2], best[0], error
 

@@ -1,7 +1,7 @@
 """From gradients in the costs of `Points` to gradients in the points."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,19 @@ from monge.kernels.cpu.tiles import SQUARED
 
 if TYPE_CHECKING:
     from monge.geometry.points import Points
+
+# Moments are taken up to this many at once, and of points whose cost from their mean is up to this many times eps.
+MOST_MOMENTS, FARTHEST = 256, 1e6
+
+
+class Product(NamedTuple):
+    """A weight for each pair: the matrix `left @ right.T`."""
+
+    left: Array
+    right: Array
+
+    def __call__(self, rows: Array, columns: Array) -> Any:
+        return sum(u[rows] * v[columns] for u, v in zip(self.left.T, self.right.T, strict=True))
 
 
 def pull_back(points: "Points", side: int, gradient: Array) -> Array:
@@ -43,6 +56,38 @@ def mean_slopes(points: "Points", side: int, operator: Any, h: Array) -> Array:
         return pull_back(points, side, operator.mean_slope(h))
     means = operator.mean(h, points.embedded(1 - side))
     return pull_back(points, side, 2 * points._factor * (points.embedded(side) - means))
+
+
+def _centred(points: "Points") -> tuple[Array, Array, Array]:
+    """Each cloud about its own mean, and the gap between those means."""
+    x, y = points.embedded(ROWS), points.embedded(COLUMNS)
+    return x - x.mean(0), y - y.mean(0), x.mean(0) - y.mean(0)
+
+
+def takes_moments(points: "Points", eps: float, rank: int) -> bool:
+    """Whether `product_slopes` applies to weights of that rank, is fast, and keeps its digits."""
+    if points.device or not points.quadratic:
+        return False
+    x, y, _ = _centred(points)
+    reach = points._factor * max(np.vecdot(x, x).max(), np.vecdot(y, y).max())
+    return bool(rank * (x.shape[1] + 1) <= MOST_MOMENTS and reach <= FARTHEST * eps)
+
+
+def cost_product(points: "Points") -> Product:
+    """A quadratic cost as a product of few columns."""
+    x, y, gap = _centred(points)
+    left = np.column_stack([np.vecdot(x + gap, x + gap), np.ones(len(x)), -2 * x])
+    return Product(points._factor * left, np.column_stack([np.ones(len(y)), np.vecdot(y, y - 2 * gap), y]))
+
+
+def product_slopes(points: "Points", side: int, eps: float, h: Array, weights: Product) -> Array:
+    """`mean_slopes` of a quadratic cost with each pair weighted, from moments of the other side."""
+    *clouds, gap = _centred(points)
+    own, other = clouds[side] + (gap if side == ROWS else -gap), clouds[1 - side]
+    values = weights[1 - side][:, :, None] * np.column_stack([np.ones(len(other)), other])[:, None]
+    means = points.gibbs(eps)[side].mean(h, values.reshape(len(other), -1))
+    sums = np.einsum("ik,ikd->id", weights[side], means.reshape(len(own), *values.shape[1:]))
+    return pull_back(points, side, 2 * points._factor * (sums[:, :1] * own - sums[:, 1:]))
 
 
 def traced_output(points: "Points", read: Callable[["Points"], Any], trailing: checks.Shape, constant: bool) -> Any:

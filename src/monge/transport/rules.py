@@ -1,6 +1,5 @@
 """The gradient of each field of a `Transport`."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from monge.autodiff.gradients import CostGradients, Differentiable, Gradients
 from monge.autodiff.implicit import Adjoint, Conditional
 from monge.core.arrays import Array, ArrayLike, batch_indices, member_of, to_numpy
 from monge.geometry import Points
-from monge.geometry.derivatives import pair_gradients
+from monge.geometry.derivatives import Product, cost_product, pair_gradients, takes_moments
 from monge.geometry.protocol import COLUMNS, ROWS
 from monge.transport.result import Transport
 
@@ -49,19 +48,18 @@ def _is_constant(solved: Solved) -> bool:
     return not solved.solution.coupling.eps
 
 
-def _finished(adjoint: Adjoint, costs: CostGradients) -> list[Array]:
-    masses = adjoint.finish()
-    costs.add_pairs(adjoint.solved.solution.coupling.geometry, itertools.chain(*adjoint.costs))
-    return masses
-
-
 def cost_rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array]:
     if _is_constant(solved):
         return value_rule(solved, cotangent, costs)
     adjoint, weight = Adjoint(solved), float(cotangent)
     means = [weight * given.operator.mean_cost(given.h) for given in adjoint.given]
-    adjoint.add_sum(means, lambda i, j: weight * adjoint.given[ROWS].operator.pair_costs(i, j), weight)
-    return _finished(adjoint, costs)
+    geometry, pair_costs = adjoint.given[ROWS].geometry, adjoint.given[ROWS].operator.pair_costs
+    if isinstance(geometry, Points) and takes_moments(geometry, adjoint.eps, geometry.x.shape[-1] + 4):
+        left, right = cost_product(geometry)
+        adjoint.add_sum(means, Product(weight * left, right), weight)
+    else:
+        adjoint.add_sum(means, lambda i, j: weight * pair_costs(i, j), weight)
+    return adjoint.finish(costs)
 
 
 def _bilinear(solved: Solved, left: Array, right: Array, costs: CostGradients) -> list[Array] | None:
@@ -70,8 +68,8 @@ def _bilinear(solved: Solved, left: Array, right: Array, costs: CostGradients) -
         return None
     adjoint = Adjoint(solved)
     means = [np.vecdot(left, adjoint.given[ROWS].mean(right)), np.vecdot(right, adjoint.given[COLUMNS].mean(left))]
-    adjoint.add_sum(means, lambda i, j: sum(u[i] * v[j] for u, v in zip(left.T, right.T, strict=True)))
-    return _finished(adjoint, costs)
+    adjoint.add_sum(means, Product(left, right))
+    return adjoint.finish(costs)
 
 
 def total_rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list[Array] | None:
@@ -88,7 +86,7 @@ def entries_rule(solved: Solved, cotangent: Array, costs: CostGradients) -> list
     for given, exponents, values in zip(adjoint.given, (logs, logs.T), (cotangent, cotangent.T), strict=True):
         means.append(np.vecdot(np.exp(exponents + given.h + np.nan_to_num(given.minima, posinf=0)[:, None]), values))
     adjoint.add_sum(means, lambda i, j: cotangent[i, j])
-    return _finished(adjoint, costs)
+    return adjoint.finish(costs)
 
 
 def _through_means(
@@ -110,7 +108,7 @@ def _through_means(
         in_points, in_targets = pair_gradients(moved, in_costs)
         into.member("points", moved.x.shape, 2, ())[:] += in_points
         costs.add(COLUMNS, in_targets)
-    return _finished(adjoint, costs), in_values
+    return adjoint.finish(costs), in_values
 
 
 def conditional_means(result: Transport, values: ArrayLike, side: int) -> Differentiable:
