@@ -119,7 +119,7 @@ class Heat(Geometry):
         return self.paths.coarser()
 
     def typical_costs(self) -> Array:
-        return np.array([0, 2 * self.mean_cost()])
+        return np.array([0, 2 * self.paths.rough_mean_cost()])
 
     # The limit as eps falls to 0
 

@@ -97,8 +97,9 @@ class Network(DenseMatrix):
         return costs if self.p == 1 else np.power(costs, self.p, out=costs)
 
     def mean_cost(self) -> float:
-        if self.shape[0] <= MOST_TO_AVERAGE:
-            return super().mean_cost()
+        return super().mean_cost() if self.shape[0] <= MOST_TO_AVERAGE else self.rough_mean_cost()
+
+    def rough_mean_cost(self) -> float:
         costs = self._from_landmarks(SAMPLED) ** self.p
         return float(costs.mean(where=costs < np.inf))
 

@@ -10,7 +10,7 @@ from monge.core.arrays import Array, ArrayLike, Style, batch_indices, member_of,
 from monge.kernels.cpu import line
 
 # Selection is faster than a sort for up to this many levels, and at least that many values.
-FEW_LEVELS, FEWEST_TO_SELECT = 10, 1000
+FEW_LEVELS, FEWEST_TO_SELECT = 3, 1000
 
 
 def _measure(name: str, points: ArrayLike, mass_name: str, masses: ArrayLike | None) -> tuple[Array, Array, Style]:
