@@ -166,3 +166,13 @@ def test_large_float32_clouds_keep_their_digits(random, options, offset):
     )
     assert narrow[0] == approx(wide[0], rel=1e-4)
     assert np.linalg.norm(narrow[1] - wide[1]) < 1e-4 * np.linalg.norm(wide[1])
+
+
+def test_a_large_dudley_norm_is_attained_by_its_witness(random):
+    """At this size each slope starts from the potentials of the last."""
+    x, y = random.normal(size=(2, 700, 2))
+    points = monge.Points(x, y := y + 0.5)
+    f, pooled = np.concatenate(monge.witness(points, norm="dudley")), np.vstack([x, y])
+    steepest = (np.abs(f[:, None] - f) / (monge.Points(pooled, p=1).toarray() + 1e-300)).max()
+    assert steepest + np.abs(f).max() == approx(1)
+    assert f[:700].mean() - f[700:].mean() == approx(monge.dudley_norm(points))

@@ -35,7 +35,11 @@ def total_variation(sums, masses):
 
 @pytest.mark.parametrize("rho", RHOS, ids=str)
 @pytest.mark.parametrize("seed", range(6))
-def test_exact_total_variation_is_the_linear_program(seed, rho):
+@pytest.mark.parametrize("sampled", [False, True])
+def test_exact_total_variation_is_the_linear_program(seed, rho, sampled, monkeypatch):
+    if sampled:
+        monkeypatch.setattr("monge.exact.bordered.FEW_TO_SAMPLE", 2)
+        monkeypatch.setattr("monge.exact.bipartite.BEATS_WARM", 0)
     geometry, costs, a, b = problem(seed)
     (n, m), result = costs.shape, monge.solve(geometry, a, b, rho=rho, penalty="tv")
     sums = np.vstack([np.kron(np.eye(n), np.ones(m)), np.tile(np.eye(m), n)])
@@ -82,6 +86,15 @@ def test_two_atoms(gap):
     assert monge.wasserstein_fisher_rao(points, [2], [8], rho=4) ** 2 == approx(
         4 * (10 - 8 * np.cos(min(gap / 2, np.pi / 2)))
     )
+
+
+@pytest.mark.parametrize("rho", [0.02, 0.3, 3])
+def test_wasserstein_fisher_rao_is_the_same_on_a_table_and_on_a_list(random, rho, monkeypatch):
+    points, found = monge.Points(*random.random((2, 150, 2))), []
+    for share in 0, 2:
+        monkeypatch.setattr("monge.losses.fisher_rao.DENSE_SHARE", share)
+        found.append(monge.wasserstein_fisher_rao(points, rho=rho))
+    assert found[0] == approx(found[1], rel=1e-9)
 
 
 def test_wasserstein_fisher_rao_is_a_metric_between_its_two_limits(random):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from monge.core.arrays import Array
+from monge.exact.bipartite import FEW_TO_SAMPLE, SAMPLED, Start
 from monge.exact.coupling import SparseCoupling
 from monge.exact.solver import extended, solve_exact
 from monge.geometry.coupling import Solution
@@ -54,8 +55,20 @@ class _Bordered(Priced):
         return max(self.inner.highest_cost(), *(prices.max(where=prices < np.inf, initial=0) for prices in self.prices))
 
 
-def solve_bordered(whole: Geometry, masses: tuple[Array, Array], rho: tuple[float, float]) -> Solution:
-    """Unmatched mass is dropped for its own side's rho or, if that is cheaper, sent to mass made for the other's."""
+def _from_sample(geometry: Geometry, a: Array, b: Array, rho: tuple[float, float]) -> Array:
+    """Row potentials from a problem on every few bins."""
+    rows, columns = np.arange(0, len(a), SAMPLED), np.arange(0, len(b), SAMPLED)
+    across, masses = geometry.take(None, columns), (np.add.reduceat(a, rows), np.add.reduceat(b, columns))
+    return across.cheapest(ROWS, solve_bordered(across.take(rows, None), masses, rho).g, 1)[0]
+
+
+def solve_bordered(
+    whole: Geometry, masses: tuple[Array, Array], rho: tuple[float, float], near: Array | None = None
+) -> Solution:
+    """Unmatched mass is dropped for its own side's rho or, if that is cheaper, sent to mass made for the other's.
+
+    `near` is f for a similar problem.
+    """
     used = [np.flatnonzero(some > 1e-17 * (masses[ROWS].sum() + masses[COLUMNS].sum())) for some in masses]
     geometry, (a, b) = whole.take(*used), (some[bins] for some, bins in zip(masses, used, strict=True))
     nearest = [geometry.cheapest(side, np.zeros(geometry.shape[1 - side]), 1) for side in (ROWS, COLUMNS)]
@@ -65,7 +78,11 @@ def solve_bordered(whole: Geometry, masses: tuple[Array, Array], rho: tuple[floa
     # The spare bins hold more than is needed, so their pair is in the plan and ties their potentials.
     spare = a.sum() + b.sum()
     bordered: Any = _Bordered(geometry, (prices[0], prices[1]))
-    found = solve_exact(bordered, np.append(b.sum() + spare, a), np.append(a.sum() + spare, b))
+    start: Start | None = None
+    if min(geometry.shape) > FEW_TO_SAMPLE and not geometry.may_forbid:
+        guess = _from_sample(geometry, a, b, rho) if near is None else near[used[ROWS]]
+        start = Start(np.append(0, np.minimum(guess, prices[ROWS][1:])))
+    found = solve_exact(bordered, np.append(b.sum() + spare, a), np.append(a.sum() + spare, b), start=start)
     pairs, parts = found.coupling.plan, []  # type: ignore[attr-defined]
     real = (pairs[ROWS] > 0) & (pairs[COLUMNS] > 0)
     parts.append((pairs[ROWS][real] - 1, pairs[COLUMNS][real] - 1, pairs[2][real]))

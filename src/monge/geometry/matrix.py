@@ -249,6 +249,8 @@ class SparseMatrix(_Matrix):
         return dense
 
     def take(self, rows: Array | None, columns: Array | None) -> Geometry:
+        if rows is None and columns is None:
+            return self
         matrix = self.matrix if rows is None else self.matrix[rows]
         return SparseMatrix(matrix if columns is None else matrix[:, columns])
 

@@ -22,7 +22,7 @@ class _Answer(NamedTuple):
     plan: Entries
     moved: float
     removed: float
-    witness: Array
+    witness: Callable[[], Array]  # it takes a pass from every bin, so it waits until it is wanted
 
 
 class _Pooled:
@@ -36,6 +36,7 @@ class _Pooled:
             points = np.vstack([geometry.x, geometry.y]) if self.split else geometry.x
             geometry = Points(points, metric=geometry.metric, p=1)
         self.geometry, self.sources, self.sinks = geometry, np.flatnonzero(self.net > 0), np.flatnonzero(self.net < 0)
+        self.latest: tuple[float, Array] | None = None
 
     @cached_property
     def _distances(self) -> Geometry:
@@ -48,18 +49,23 @@ class _Pooled:
         sources, sinks, total = self.sources, self.sinks, np.abs(self.net).sum()
         if not (len(sources) and len(sinks)):
             level = np.full(len(self.net), bound * np.sign(self.net.sum()))
-            return _Answer((sources[:0], sinks[:0], np.empty(0)), 0.0, total, level)
-        solution = solve_bordered(self._distances, (np.maximum(self.net, 0), -self.net[sinks]), (bound, bound))
-        rows, columns, masses = next(solution.coupling.entries(np.zeros(len(self.net))))
-        witness = np.minimum(bound, self._distances.cheapest(ROWS, solution.g, 1)[0])
+            return _Answer((sources[:0], sinks[:0], np.empty(0)), 0.0, total, lambda: level)
+        masses = self.net[sources], -self.net[sinks]
+        near = self.latest[1] if self.latest and 0.5 < self.latest[0] / bound < 2 else None
+        solution = solve_bordered(self._distances.take(sources, None), masses, (bound, bound), near)
+        self.latest = bound, solution.f
+        rows, columns, flows = next(solution.coupling.entries(np.zeros(len(sources))))
         removed = max(0.0, total - 2 * solution.mass)
         return _Answer(
-            (rows, sinks[columns], masses), solution.coupling.cost, removed * (removed > 1e-14 * total), witness
+            (sources[rows], sinks[columns], flows),
+            solution.coupling.cost,
+            removed * (removed > 1e-14 * total),
+            lambda: np.minimum(bound, self._distances.cheapest(ROWS, solution.g, 1)[0]),
         )
 
 
 # The norm, its witness, and the plans whose weighted distances give its gradient.
-_Found = tuple[float, Array, list[tuple[float, Entries]]]
+_Found = tuple[float, Callable[[], Array], list[tuple[float, Entries]]]
 
 
 def _flat(pooled: _Pooled, bound: float) -> _Found:
@@ -72,21 +78,19 @@ def _dudley(pooled: _Pooled, _: float) -> _Found:
     diameter = pooled.geometry.highest_cost() ** (1 / pooled.geometry.p)
     rising, falling = (
         pooled.solve(diameter + 1),
-        _Answer((np.empty(0, int),) * 3, 0.0, np.abs(pooled.net).sum(), pooled.net),
+        _Answer((np.empty(0, int),) * 3, 0.0, np.abs(pooled.net).sum(), pooled.net.copy),
     )
     if rising.moved <= rising.removed:  # a constant witness is best
-        return rising.removed, np.full(len(pooled.net), np.sign(pooled.net.sum())), []
+        return rising.removed, lambda: np.full(len(pooled.net), np.sign(pooled.net.sum())), []
     while True:
         up, down = rising.moved - rising.removed, falling.moved - falling.removed
         t = (falling.removed - rising.removed) / (up - down)
         answer, ceiling = pooled.solve((1 - t) / t), rising.removed + t * up
         if (value := t * answer.moved + (1 - t) * answer.removed) >= ceiling * (1 - 1e-12):
-            return (
-                value,
-                t * answer.witness,
-                [(-t * down / (up - down), rising.plan), (t * up / (up - down), falling.plan)],
-            )
+            break
         rising, falling = (answer, falling) if answer.moved > answer.removed else (rising, answer)
+    plans = [(-t * down / (up - down), rising.plan), (t * up / (up - down), falling.plan)]
+    return value, lambda: t * answer.witness(), plans
 
 
 def _signed(name: str, values: ArrayLike | None, shape: checks.Shape) -> tuple[Array, Style]:
@@ -115,12 +119,12 @@ class _Norms:
         ]
         self.found = [norm(member, bound) for member in self.members]
 
-    def witnesses(self, side: int) -> Array:
-        n, m = self.geometry.shape
-        return stack([witness[:n] if side == ROWS else witness[-m:] for _, witness, _ in self.found], self.shape)
+    def witnesses(self) -> tuple[Array, Array]:
+        (n, m), pooled = self.geometry.shape, stack([witness() for _, witness, _ in self.found], self.shape)
+        return pooled[..., :n], pooled[..., -m:].copy()
 
     def pull(self, cotangent: Array, gradients: Gradients) -> None:
-        on_a, on_b = self.witnesses(ROWS), self.witnesses(COLUMNS)
+        on_a, on_b = self.witnesses()
         for index, member, (_, _, plans) in zip(batch_indices(self.shape), self.members, self.found, strict=True):
             gradients.add_masses("a", self.a, index, cotangent[index] * on_a[index])
             gradients.add_masses("b", self.b, index, -cotangent[index] * on_b[index])
@@ -176,7 +180,7 @@ def witness(
         raise ValueError(f"norm must be 'flat', or 'dudley' with no bound, not {norm!r} with bound={bound!r}")
     norms = _Norms(geometry, a, b, _flat if norm == "flat" else _dudley, bound)
     first, second = (
-        norms.style.wrap(norms.witnesses(side).reshape(norms.shape + norms.geometry.shapes[side]))
-        for side in (ROWS, COLUMNS)
+        norms.style.wrap(values.reshape(norms.shape + shape))
+        for values, shape in zip(norms.witnesses(), norms.geometry.shapes, strict=True)
     )
     return first, second

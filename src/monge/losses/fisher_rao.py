@@ -17,13 +17,16 @@ from monge.geometry.masses import read_masses
 from monge.geometry.matrix import SparseMatrix
 from monge.transport.unbalanced import solve_unbalanced
 
+# With this share of the pairs within reach, a full table is the faster.
+DENSE_SHARE = 0.2
+
 
 def _angles(costs: Array, p: float, rho: float) -> Array:
     checks.refuse_where("geometry", costs, costs < 0, "a distance must not be negative")
     return costs ** (1 / p) / math.sqrt(rho)
 
 
-def _within_reach(geometry: Geometry, rho: float) -> SparseMatrix:
+def _within_reach(geometry: Geometry, rho: float) -> Geometry:
     from scipy.sparse import coo_array
 
     parts, first = [], 0
@@ -35,7 +38,11 @@ def _within_reach(geometry: Geometry, rho: float) -> SparseMatrix:
         )
         first += len(block)
     costs, rows, columns = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return SparseMatrix(coo_array((costs, (rows, columns)), geometry.shape))
+    if len(costs) < DENSE_SHARE * math.prod(geometry.shape):
+        return SparseMatrix(coo_array((costs, (rows, columns)), geometry.shape))
+    table = np.full(geometry.shape, np.inf)
+    table[rows, columns] = costs
+    return as_geometry(table, copy=False)
 
 
 @loss()
