@@ -4,8 +4,9 @@ import pytest
 
 from tests import sweep
 
-# Specks of mass, squeezed cells and density jumps for `semidiscrete`; a tiny space of one point for Gromov-Wasserstein.
-HARD = 353, 1036, 1697, 1876, 2705, 575, 3357
+# Specks of mass, squeezed cells and density jumps for `semidiscrete`. For Gromov-Wasserstein, a tiny space of one
+# point, and light outliers that a loose solve misses.
+HARD = 353, 1036, 1697, 1876, 2705, 575, 3357, 7925
 
 
 @pytest.mark.parametrize("seed", [*range(10 * len(sweep.CHECKS)), *HARD])

@@ -25,6 +25,7 @@ WARM = 3e-3
 MEMORY, SHORT_MEMORY, FEW_ENTRIES = 30, 3, 2**19
 # The share by which a lengthened step may move the gradient, and the most steps without progress.
 LONGEST_STEP, PATIENCE = 0.3, 200
+SHORTEST_STEP = 1e-3
 LONGEST, SMALL_STEPS = 3000, 30
 
 
@@ -128,6 +129,8 @@ def mirror_descent(energy: Energy, summary: Array, eps: float, control: Control,
         value, above, noise = energy.with_entropy(summary, found, cost, solution, tol)
         if best is not None and value + above > height + noise + doubt:
             pace, history = pace / 4, history if pace > 0.1 else []
+            # If even so short a step fails, the base seemed lower than it is, as its solve was loose.
+            height, lowest = (height, lowest) if pace > SHORTEST_STEP else (math.inf, math.inf)
         else:
             error, f = max(energy.distance(found, summary) / unit, solution.error), solution.f - offsets
             move, fall = summary - base, residual - (found - summary)
