@@ -1,9 +1,12 @@
 """Every operator against dense NumPy, whichever kernel is behind it."""
 
+import itertools
+
 import numba
 import numpy as np
 import pytest
 import scipy.sparse
+from pytest import approx
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
@@ -137,3 +140,15 @@ def test_sampled_cholesky_is_exact_on_a_cycle(random):
     expected = np.linalg.solve(matrix + np.diag(ground - matrix.sum(1)), target)
     laplacian.solve(laplacian.factorise(left, right, weights, ground, random.random(7)), target)
     np.testing.assert_allclose(target, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("metric", "p"), [("cityblock", 1), ("euclidean", 2)])
+@pytest.mark.parametrize("batch", [1, 2, 3])
+def test_soft_minima_on_every_tiny_grid(random, metric, p, batch):
+    """Their few lines share vectors in every possible way. The eps is too small for a whole kernel."""
+    for shape in [*itertools.product(range(1, 10), repeat=2), *itertools.product(range(1, 6), repeat=3)]:
+        grid = monge.Grid(shape, metric=metric, p=p)
+        h, found = 2000 * random.random((batch, grid.shape[0])), np.empty((batch, grid.shape[0]))
+        for source, addend in (h, h[:1]), (h[:1], h):
+            grid.gibbs(1e-3, batch=batch).rows.softmin(source, addend, found)
+            assert found == approx(-logsumexp((h + h[0])[:, None] - 1e3 * grid.toarray(), 2)), shape

@@ -155,7 +155,10 @@ def beckmann(
         check_grid(geometry, "beckmann, if not on a Mesh,", None)
     (source, target), style = read_densities(geometry.shapes[0], a=a, b=b)
     pyramid = Pyramid(geometry, COARSEST) if isinstance(geometry, Grid) else None
-    levels = pyramid.restricted(source - target) if pyramid else [source - target]
+    # The rounding of the two totals is no mass to move, and no flow could carry it.
+    excess = np.where(np.abs(source - target) > 1e-14 * source, source - target, 0)
+    excess -= np.abs(excess) * (excess.sum() / (np.abs(excess).sum() or 1))
+    levels = pyramid.restricted(excess) if pyramid else [excess]
     with Control(tol, max_iter, progress) as control:
         for level in reversed(range(len(levels))):
             space = _of_grid(pyramid.grids[level]) if pyramid else _of_mesh(geometry, levels[0])  # type: ignore[arg-type]

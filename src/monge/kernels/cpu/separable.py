@@ -160,8 +160,17 @@ def _squared_lines(h: Array, axis: Axis, lows: Array, highs: Array, weights: Arr
 
 
 @helper
+def _side_by_side(starts: Array) -> bool:
+    """The first and the last do not tell, as lines repeat to fill a group and wrap around a batch."""
+    found = True
+    for lane in range(LANES):
+        found &= starts[lane] == starts[0] + lane
+    return found
+
+
+@helper
 def _gather(source: Array, starts: Array, stride: int, add: bool, panel: Array) -> None:
-    if starts[LANES - 1] - starts[0] == LANES - 1 and stride > 1:
+    if _side_by_side(starts):
         for j in range(len(panel)):
             value = load(source, starts[0] + j * stride, LANES)
             store(panel, j * LANES, value + load(panel, j * LANES, LANES) if add else value)
@@ -174,7 +183,7 @@ def _gather(source: Array, starts: Array, stride: int, add: bool, panel: Array) 
 
 @helper
 def _scatter(panel: Array, n: int, sign: float, starts: Array, stride: int, out: Array) -> None:
-    if starts[LANES - 1] - starts[0] == LANES - 1 and stride > 1:
+    if _side_by_side(starts):
         for j in range(n):
             store(out, starts[0] + j * stride, load(panel, j * LANES, LANES) * sign)
         return
