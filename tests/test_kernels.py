@@ -152,3 +152,10 @@ def test_soft_minima_on_every_tiny_grid(random, metric, p, batch):
         for source, addend in (h, h[:1]), (h[:1], h):
             grid.gibbs(1e-3, batch=batch).rows.softmin(source, addend, found)
             assert found == approx(-logsumexp((h + h[0])[:, None] - 1e3 * grid.toarray(), 2)), shape
+
+
+def test_a_near_tie_at_the_corner_of_a_wide_tile_keeps_its_digits():
+    points = monge.Points([0, 1.1], [0.3, 1.7])
+    costs, found = points.toarray() / 1e-5, np.empty((1, 2))
+    points.gibbs(1e-5, 1e-5).rows.softmin(h := costs[1:] + np.array([0, 0.1]), np.zeros((1, 2)), found)
+    assert found[0] == approx(-logsumexp(h - costs, 1), abs=2e-5)

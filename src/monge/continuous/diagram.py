@@ -25,7 +25,7 @@ from monge.kernels.cpu.ordering import kd_order
 # for each point.
 START_POINTS, BLUR = 1000, 12
 # Steps without progress after which it gives up, the step that makes it careful, and the shortest that it tries.
-PATIENCE, SHORT, SHORTEST = 200, 0.02, 1e-9
+PATIENCE, SHORT, SHORTEST = 200, 0.02, 1e-13
 # The first share of uniform density, for each unit of mass that starts in a gap, and the factor by which it falls.
 SHARE, DROP = 20, 8
 # A step may leave a cell this share of its mass.

@@ -92,9 +92,9 @@ def _localise(
     """
     count, values, dimension = sieve.counts[LEVELS], sieve.values[LEVELS], len(sieve.centre)
     lead, levels, best = sieve.scratch, local[-1], leads(sieve, LEVELS, rate)
-    top = lead[best]
+    top, deepest = lead[best], 0.0
     for k in range(count):
-        levels[k] = (lead[k] - top) / LN2
+        levels[k], deepest = (lead[k] - top) / LN2, max(deepest, top - lead[k])
     offset = splat(top, out, TILE)
     for axis in range(dimension):
         y, best_y, narrow, slope = values[axis], values[axis, best], local[axis], 2 * rate * sieve.radius[axis]
@@ -106,8 +106,8 @@ def _localise(
         offset += u * rate * (2 * (best_y - sieve.centre[axis]) - u)
     highest = largest(lead, count) - top
     store(out, 0, offset)
-    # A term that matters is the sum of a level and a product, each about this large at most.
-    return highest <= 75 and (4 * highest + 20) * NARROW_ROUNDING <= 4 * accuracy
+    # A term that matters is the sum of a level and a product. At a tile's corner, two huge ones can cancel.
+    return highest <= 75 and max(4 * highest + 20, deepest) * NARROW_ROUNDING <= 4 * accuracy
 
 
 @helper
