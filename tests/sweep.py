@@ -133,6 +133,7 @@ def exact_unbalanced(draw):
     rho = scale * 10.0 ** draw.random.uniform(-2, 2) + np.abs(costs.min()) * (costs.min() < 0)
     found = monge.solve(geometry, *given, rho=rho, penalty=penalty)._solutions[0]
     plan, measure = found.coupling.dense(), kl_div if penalty == "kl" else lambda x, y: np.abs(x - y)
+    plan[plan < 1e-290] = 0  # SciPy's ratio would underflow
     primal = np.vdot(plan, costs) + rho * (measure(plan.sum(1), a).sum() + measure(plan.sum(0), b).sum())
     duals = [
         -rho * np.expm1(-v[w > 0] / rho) if penalty == "kl" else np.minimum(v[w > 0], rho)
@@ -247,9 +248,77 @@ def on_grids(draw):
     assert solver(grid, a, b).value ** (1 / p) == approx(expected, abs=0.8 * np.linalg.norm(spacing) + 0.02 * expected)
 
 
-CHECKS = [exact, entropic, entropic, exact_unbalanced, divergence, barycenter, many, laguerre, gromov, quantum] * 2 + [
-    on_grids
-]
+def batch(draw):
+    """Each member against a solve of its own, on the dense costs."""
+    (geometry, costs, *shapes), count = draw.geometry(), draw.pick(2, 3, 5, 9)
+    a, b = (np.array([draw.masses(*shape) for _ in range(count)], float) for shape in shapes)
+    a, b = (masses / masses.sum(tuple(range(1, masses.ndim)), keepdims=True) for masses in (a, b))
+    eps = (scale := np.abs(costs).mean() or 1) * 10 ** draw.random.uniform(-3, 0)
+    options, shared = draw.pick({}, {"rho": scale + abs(costs.min())}, {"mass": 0.6}), draw.pick(False, True)
+    found = monge.solve(geometry, a, b[0] if shared else b, eps=eps, **options)
+    for k in 0, count - 1:
+        alone = monge.solve(costs, a[k].ravel(), b[0 if shared else k].ravel(), eps=eps, **options)
+        assert found.value[k] == approx(alone.value, abs=2e-5 * scale * draw.slack)
+        assert found.cost[k] == approx(alone.cost, abs=3e-5 * np.abs(costs).max() * draw.slack + 1e-300)
+
+
+def gradient(draw):
+    """In the points, against the chain rule through their matrix."""
+    d = draw.pick(1, 2, 3, 9)
+    x, y = (draw.points(draw.size(20), d).astype(float) for _ in range(2))
+    a, b = (masses / masses.sum() for masses in (draw.masses(len(z)).astype(float) for z in (x, y)))
+    scale = (costs := reference.costs(x, y)).mean() or 1
+    options = {"eps": scale * 10 ** draw.random.uniform(-3, 0)} | draw.pick({}, {"rho": scale}, {"mass": 0.6})
+
+    def cost(geometry):
+        return monge.solve(geometry, a, b, tol=1e-9, **options).cost
+
+    slopes = 2 * monge.grad(cost, costs)[1][:, :, None] * (x[:, None] - y)
+    value, dx, dy = monge.grad(lambda u, v: cost(monge.Points(u, v)), x, y)
+    allowed = 1e-4 * (np.abs(slopes).sum() + value / scale**0.5) + 1e-8 * scale**0.5
+    assert max(np.abs(dx - slopes.sum(1)).sum(), np.abs(dy + slopes.sum(0)).sum()) <= allowed
+
+
+def dual_norm(draw):
+    """The witness is feasible, and attains the cost of a plan."""
+    d = draw.pick(1, 2, 3)
+    x, y = (draw.points(draw.size(10), d).astype(float) for _ in range(2))
+    a, b = (draw.masses(len(z)).astype(float) * draw.pick(1, np.sign(draw.random.normal(size=len(z)))) for z in (x, y))
+    points, net, flat = monge.Points(x, y), np.append(a, -b), draw.pick(True, False)
+    bound, distances = draw.unit if flat else 1, reference.costs(*[np.vstack([x, y])] * 2, p=1)
+    f = np.concatenate(monge.witness(points, a, b, norm="flat" if flat else "dudley", bound=bound))
+    value = monge.flat_norm(points, a, b, bound=bound) if flat else monge.dudley_norm(points, a, b)
+    assert f @ net == approx(value, abs=1e-8 * bound * np.abs(net).sum())
+    assert np.abs(f).max() <= bound * (1 + 1e-9)
+    slope = 1 if flat else 1 - np.abs(f).max()
+    assert (np.abs(f[:, None] - f) <= slope * distances + 1e-8 * bound + 1e-12 * distances.max()).all()
+
+
+def fisher_rao(draw):
+    """It raises unless its duality gap closes, and lies between growing in place and moving nothing."""
+    geometry, costs, *shapes = draw.geometry()
+    geometry, (a, b) = geometry if costs.min() >= 0 else np.abs(geometry), (draw.masses(*shape) for shape in shapes)
+    rho = (np.abs(costs).mean() or 1) ** (2 / getattr(geometry, "p", 1)) * 10 ** draw.random.uniform(-2, 2)
+    totals = np.array([a.sum(dtype=float), b.sum(dtype=float)])
+    share = float(monge.wasserstein_fisher_rao(geometry, a, b, rho=rho)) ** 2 / (rho * totals.sum())
+    assert np.ptp(totals**0.5) ** 2 / totals.sum() - 1e-5 <= share <= 1 + 1e-5
+
+
+def free(draw):
+    d, count = draw.pick(1, 2, 3), draw.pick(1, 2, 4)
+    clouds = [draw.points(draw.size(15), d) for _ in range(count)]
+    masses = [draw.masses(len(x)) for x in clouds]
+    found = monge.free_barycenter(clouds, masses, **draw.pick({}, {"size": int(draw.random.integers(1, 20))}))
+    values = [
+        monge.wasserstein(monge.Points(found.points.astype(float), x.astype(float)), found.masses, b) ** 2
+        for x, b in zip(clouds, masses, strict=True)
+    ]
+    rounding = 1e-10 * (draw.slack * float(max(np.abs(x).max() for x in clouds))) ** 2 + 1e-300
+    assert np.mean(values) == approx(float(found.value), rel=1e-5 * draw.slack, abs=rounding)
+
+
+CHECKS = [exact, entropic, entropic, exact_unbalanced, divergence, barycenter, many, laguerre, gromov, quantum] * 2
+CHECKS += [on_grids, batch, gradient, dual_norm, fisher_rao, free]
 
 
 def check(seed):

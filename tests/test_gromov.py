@@ -157,3 +157,10 @@ def test_bad_input():
         monge.gromov_wasserstein(monge.Points([0, 1], [2, 3]), np.eye(2))
     with pytest.raises(ValueError, match="geometry_y has costs that are infinite"):
         monge.gromov_wasserstein(np.eye(2), csr_array(np.eye(2)))
+
+
+def test_an_empty_bin_far_away_does_not_flatten_a_space(random):
+    x, y = random.normal(size=(2, 60, 3))
+    spaces, a = (monge.Points(np.vstack([z, [1e30] * 3]), p=1) for z in (x, y)), np.append(np.ones(60), 0)
+    expected = monge.gromov_wasserstein(monge.Points(x, p=1), monge.Points(y, p=1)).value
+    assert monge.gromov_wasserstein(*spaces, a, a).value == approx(expected, rel=0.2)

@@ -255,3 +255,12 @@ def test_problems_with_no_plan_are_refused(random):
     cost[1] = np.inf
     with pytest.raises(ValueError, match=r"a\[1\] is .*no feasible plan"):
         monge.solve(cost, eps=0.01)
+
+
+@pytest.mark.parametrize("options", [{"eps": 0.1}, {"eps": 0.1, "rho": 1}, {"eps": 0.1, "mass": 0.7}, {}])
+@pytest.mark.parametrize("far", [1e9, 1e12])
+@pytest.mark.parametrize("n", [6, 150])
+def test_empty_padding_far_away_changes_nothing(random, options, far, n):
+    x, y = random.normal(size=(2, n, 2))
+    padded, a = monge.Points(np.vstack([x, [far, far]]), np.vstack([y, [-far, far]])), np.append(np.full(n, 1 / n), 0)
+    assert monge.solve(padded, a, a, **options).value == approx(monge.solve(monge.Points(x, y), **options).value)

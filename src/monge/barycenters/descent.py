@@ -102,6 +102,7 @@ class Descent:
             means, gain = self._moved(x, a)
             distance = max(value, 0) ** (1 / self.space.p)
             rounding = (distance + 2e-15 * np.abs(x).max()) ** self.space.p - distance**self.space.p
+            rounding += 1e-16 * np.ptp(x, axis=0).max() ** self.space.p  # the masses are rounded too
             error = max(0.0, gain - rounding) / max(value - floor, 1e-9 * value, 1e-300)
             error = max(error, *(plan.error * (plan.error > INNER_TOLERANCE) for plan in self.plans))
             control.n_iter += 1

@@ -146,6 +146,8 @@ class Iteration:
     def _newton(self, problem: Pair, state: Array) -> tuple[Array, Sweep]:
         if not self.rough:
             problem.tune(problem.eps, FULL_ACCURACY)
+        if not problem.clipped:  # a constant changes no plan, so extrapolation can grow one that swamps the digits
+            state = state - state[0, problem.rows.masses[0].argmax()]
         self.stalled = True
         newton = Newton(problem, self.sweep, self.spend)
         while True:

@@ -87,8 +87,9 @@ def _solve_group(request: Request, members: range, indices: list[Shape], control
     errors = loop.scale(problem, eps, control, start, watch, request.accuracy)
 
     values, masses = eps * units[:, 0] * problem.objective() + penalty, units[:, 0] * problem.moved()
-    # Balanced potentials are free up to a constant; this one gives both sides the same mean.
-    shift = (np.vecdot(b, problem.g) - np.vecdot(a, problem.f))[:, None] / 2 if balanced else problem.shift
+    shift = problem.shift
+    if min(request.rho) == math.inf:  # the potentials are free up to a constant; this gives both sides the same mean
+        shift = (np.vecdot(b, problem.g) / b.sum(1) - np.vecdot(a, problem.f) / a.sum(1))[:, None] / 2
     f, g = eps * (problem.f + shift), eps * (problem.g - shift)
     h, k = problem.f + problem.rows.log_mass + np.log(units), problem.g + problem.columns.log_mass
     slope, solutions = eps * problem.rows.damping, []

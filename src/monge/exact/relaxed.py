@@ -23,15 +23,21 @@ AIM, ROUNDING = 1e-11, 1e-14
 DUST = 1e-14
 
 
-def _spanning_forest(geometry: Geometry, support: Entries, f: Array, g: Array) -> Entries:
-    """The plan's pairs, then those with the least reduced costs."""
+def _spanning_forest(geometry: Geometry, support: Entries, f: Array, g: Array, loads: Array | None) -> Entries:
+    """The plan's pairs, then those with the least reduced costs.
+
+    Light bins can crowd out the pair that matters. With each bin's `loads`, a violation counts by its lighter end.
+    """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     (n, m), by_row = geometry.shape, geometry.cheapest(ROWS, g, CANDIDATES)[1]
     j, i, prices = geometry.cheapest(COLUMNS, f, CANDIDATES)[1]
     rows, columns, costs = (np.concatenate(parts) for parts in zip(by_row, (i, j, prices), strict=True))
-    ranked = np.argsort(costs - f[rows] - g[columns])
+    reduced = costs - f[rows] - g[columns]
+    if loads is not None:
+        reduced *= np.where(reduced < 0, np.minimum(loads[rows], loads[n + columns]), 1)
+    ranked = np.argsort(reduced)
     rows, columns = np.append(support[ROWS], rows[ranked]), np.append(support[COLUMNS], columns[ranked])
     firsts = np.unique(rows.astype(np.int64) * m + columns, return_index=True)[1]
     tree = minimum_spanning_tree(csr_array((firsts + 1.0, (rows[firsts], n + columns[firsts])), (n + m, n + m)))
@@ -52,7 +58,7 @@ def solve_relaxed(
     geometry, (a, b), (f, g) = whole.take(*used), *((x[used[ROWS]], y[used[COLUMNS]]) for x, y in (masses, guess))
     n, logs, rates, pivots, value = len(a), np.log(np.append(a, b)), (1 / rho[ROWS], 1 / rho[COLUMNS]), 0, math.inf
     support: Entries = (np.empty(0, np.int32),) * 3
-    start, stalls = None, 0
+    start, stalls, lowest = None, 0, math.inf
     for _ in range(ROUNDS):
         # Only the marginals of a plan are sure to have a route past any bans.
         if start is not None or not geometry.may_forbid:
@@ -61,9 +67,10 @@ def solve_relaxed(
             rows, columns, flows = rerouted.coupling.plan  # type: ignore[attr-defined]
             heavy = flows > DUST * rerouted.mass
             support, pivots = (rows[heavy], columns[heavy], flows[heavy]), pivots + rerouted.n_iter
-        rows, columns, costs = _spanning_forest(geometry, support, f, g)
+        loads = np.exp((logs - np.append(f * rates[ROWS], g * rates[COLUMNS])).clip(max=300)) if stalls else None
+        rows, columns, costs = _spanning_forest(geometry, support, f, g, loads)
         potential, flows = forest.fit(n, logs, rates, rows, columns + n, costs)
-        f, g, before = potential[:n], potential[n:], value
+        f, g, lowest = potential[:n], potential[n:], min(lowest, value)
         value = _dual(a, f, rho[ROWS]) + _dual(b, g, rho[COLUMNS])  # the forest's optimum, from its own dual
         # A bin too light for the simplex to place gives way first, as that costs nothing.
         light = np.bincount(rows, flows, n) < 1e3 * DUST * flows.sum()
@@ -71,7 +78,7 @@ def solve_relaxed(
         feasible = np.minimum(g, geometry.cheapest(COLUMNS, lowered, 1)[0])
         gap = max(0.0, value - _dual(a, lowered, rho[ROWS]) - _dual(b, feasible, rho[COLUMNS]))
         size = abs(value) + ROUNDING / AIM * float(flows @ (np.abs(f[rows]) + np.abs(g[columns])))
-        stalls = stalls + 1 if value >= before else 0
+        stalls = stalls + 1 if value >= lowest else 0
         if gap <= AIM * size or stalls > 10:
             break
         start = Start(f, rows, columns)

@@ -100,9 +100,9 @@ class CloudSpace(_Space):
 Space = MatrixSpace | CloudSpace
 
 
-def _embedding(costs: Array) -> Array | None:
+def _embedding(costs: Array, used: Array) -> Array | None:
     """Points with these squared distances, by pivoted Cholesky on their products seen from the first."""
-    points, left, scale = np.zeros((len(costs), 0)), costs[0].copy(), np.abs(costs[0]).max()
+    points, left, scale = np.zeros((len(costs), 0)), costs[0].copy(), np.abs(costs[used.argmax(), used]).max()
     while left.max() > 1e-13 * scale:
         if points.shape[1] == MOST_DIMENSIONS:
             return None
@@ -128,5 +128,5 @@ def as_space(name: str, geometry: Geometry, masses: Array) -> Space:
             f"{name} has costs that are infinite or not stored; for a graph, pass a dense matrix or a connected Graph"
         )
     costs = geometry.dense()
-    embedded = _embedding(costs) if len(masses) > 4 * MOST_DIMENSIONS else None
+    embedded = _embedding(costs, masses > 0) if len(masses) > 4 * MOST_DIMENSIONS else None
     return MatrixSpace(costs, masses) if embedded is None else CloudSpace(embedded, masses)

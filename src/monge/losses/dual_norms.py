@@ -86,7 +86,9 @@ def _dudley(pooled: _Pooled, _: float) -> _Found:
         up, down = rising.moved - rising.removed, falling.moved - falling.removed
         t = (falling.removed - rising.removed) / (up - down)
         answer, ceiling = pooled.solve((1 - t) / t), rising.removed + t * up
-        if (value := t * answer.moved + (1 - t) * answer.removed) >= ceiling * (1 - 1e-12):
+        value = t * answer.moved + (1 - t) * answer.removed
+        # Where 1 - t has few digits, the ceiling is out of reach, and the same lines come again.
+        if value >= ceiling * (1 - 1e-12) or not down < answer.moved - answer.removed < up:
             break
         rising, falling = (answer, falling) if answer.moved > answer.removed else (rising, answer)
     plans = [(-t * down / (up - down), rising.plan), (t * up / (up - down), falling.plan)]

@@ -154,11 +154,11 @@ def solve(
         eps * (part + (math.log(total) - dual.log_total) / 2 * np.eye(len(part)))
         for part in dual.unpack(dual.potentials)
     )
-    values = total * eps * (dual.objective + math.log(total)), total * np.vdot(reduced, dual.coupling).real
+    # The dual value is less sure: along a nearly empty direction, a potential can be far off within the tolerance.
+    paid = total * np.vdot(reduced, dual.coupling).real
+    value = paid + total * eps * (np.exp(dual.logs) @ dual.logs + math.log(total))
     matrices = total * basis @ dual.coupling @ basis.conj().T, u @ f @ u.conj().T, v @ g @ v.conj().T
     coupling, f, g = (wrap_complex(style, part) for part in matrices)
-    result = QuantumTransport(
-        style.wrap(values[0]), style.wrap(values[1]), coupling, f, g, **control.outcome(dual.error)
-    )
+    result = QuantumTransport(style.wrap(value), style.wrap(paid), coupling, f, g, **control.outcome(dual.error))
     control.conclude(result, [dual.error])
     return result

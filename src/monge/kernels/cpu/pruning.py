@@ -81,11 +81,20 @@ def leads(sieve: Sieve, level: int, rate: float) -> int:
 
 
 @helper
+def rounding_of_leads(sieve: Sieve, level: int, best: int, rate: float) -> float:
+    """It counts where one far point stretches the box."""
+    reach = 0.0
+    for axis in range(len(sieve.centre)):
+        reach += (sieve.radius[axis] + abs(sieve.values[level, axis, best] - sieve.centre[axis])) ** 2
+    return 1e-15 * rate * reach
+
+
+@helper
 def _filter(sieve: Sieve, source: int, level: int, rate: float, cut: float) -> None:
     count, dimension = sieve.counts[source], len(sieve.centre)
     values, lead, picks = sieve.values[source], sieve.scratch, sieve.picks
     best = leads(sieve, source, rate)
-    top = lead[best]
+    floor = lead[best] - cut - rounding_of_leads(sieve, source, best, rate)
     for axis in range(dimension if count else 0):
         y, slope = values[axis], 2 * rate * sieve.radius[axis]
         best_y = y[best]
@@ -94,7 +103,7 @@ def _filter(sieve: Sieve, source: int, level: int, rate: float, cut: float) -> N
     kept = 0
     for k in range(count):
         picks[np.uint64(kept)] = k
-        kept += lead[k] >= top - cut
+        kept += lead[k] >= floor
     sieve.counts[level] = kept
     for axis in range(dimension + 1):
         old, new = values[axis], sieve.values[level, axis]

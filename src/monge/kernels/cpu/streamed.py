@@ -9,7 +9,7 @@ import numpy as np
 
 from monge.kernels.cpu.compiler import helper, inlined, kernel
 from monge.kernels.cpu.elementary import LN2, exp, log, rough_exp2
-from monge.kernels.cpu.pruning import LEVELS, Sieve, leads, new_sieve, sift
+from monge.kernels.cpu.pruning import LEVELS, Sieve, leads, new_sieve, rounding_of_leads, sift
 from monge.kernels.cpu.simd import Vector, any_above, lanes_above, load, maximum, splat, store, trailing_zeros, widen
 from monge.kernels.cpu.tiles import NOTHING, TILE, Array, Tiles, costs, exponents, largest
 
@@ -107,7 +107,8 @@ def _localise(
     highest = largest(lead, count) - top
     store(out, 0, offset)
     # A term that matters is the sum of a level and a product. At a tile's corner, two huge ones can cancel.
-    return highest <= 75 and max(4 * highest + 20, deepest) * NARROW_ROUNDING <= 4 * accuracy
+    rounding = max(4 * highest + 20, deepest) * NARROW_ROUNDING + rounding_of_leads(sieve, LEVELS, best, rate)
+    return highest <= 75 and rounding <= 4 * accuracy
 
 
 @helper
