@@ -124,6 +124,7 @@ class CloudEnergy(Energy):
         # Only the product of the two sides' norms counts, so both get the same size, which is zero if either's is.
         norms = x.norms - a @ x.norms, y.norms - b @ y.norms
         spreads = np.sqrt([a @ norms[ROWS] ** 2, b @ norms[COLUMNS] ** 2])
+        spreads = np.maximum(spreads, [1e-6 * np.abs(own).max() for own in norms])  # or an empty bin could fly off
         size = np.sqrt(2 * alpha * spreads.prod())
         self.fixed = [size / (spread or 1) * own[:, None] for own, spread in zip(norms, spreads, strict=True)]
         self.constant -= 8 * alpha * (a @ x.norms) * (b @ y.norms)
