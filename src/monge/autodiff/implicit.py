@@ -100,9 +100,7 @@ class Adjoint:
         self.masses[other] += np.vecdot(spread[:, :-1], values) - spread[:, -1]
 
         def coefficient(own: Array, partners: Array) -> Array:
-            return (
-                centres[own] - sum(u[own] * v[partners] for u, v in zip(cotangent.T, values.T, strict=True))
-            ) / self.eps
+            return (centres[own] - Product(cotangent, values)(own, partners)) / self.eps
 
         return self.solved.masses[other][:, None] * spread[:, :-1], given.weighted(coefficient)
 

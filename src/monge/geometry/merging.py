@@ -62,7 +62,7 @@ class Support:
         gaps = self.embedded - coarse.embedded.take(parents, 0)
         scatters = np.bincount(parents, np.einsum("ij,ij->i", gaps, gaps))
         ranked = np.sort(scatters)
-        if ranked[0] == 0 and (copies := self._merged_copies()):
+        if ranked[1] == 0 and (copies := self._merged_copies()):  # the last cell may be one point, with no scatter
             return *copies, 0.0
         narrow = scatters <= max(WIDE * ranked[len(ranked) // 2], ranked[3 * len(ranked) // 4])
         if len(single := np.flatnonzero(~narrow[parents])):

@@ -44,6 +44,10 @@ class _Pooled:
         part = self.geometry.take(None, self.sinks)
         return part if isinstance(part, Points) else as_geometry(part.dense() ** (1 / self.geometry.p), copy=False)
 
+    @cached_property
+    def _from_sources(self) -> Geometry:
+        return self._distances.take(self.sources, None)
+
     def solve(self, bound: float) -> _Answer:
         """The flat norm with abs(f) <= bound is transport with that price on each unit of mass that is not matched."""
         sources, sinks, total = self.sources, self.sinks, np.abs(self.net).sum()
@@ -52,7 +56,7 @@ class _Pooled:
             return _Answer((sources[:0], sinks[:0], np.empty(0)), 0.0, total, lambda: level)
         masses = self.net[sources], -self.net[sinks]
         near = self.latest[1] if self.latest and 0.5 < self.latest[0] / bound < 2 else None
-        solution = solve_bordered(self._distances.take(sources, None), masses, (bound, bound), near)
+        solution = solve_bordered(self._from_sources, masses, (bound, bound), near)
         self.latest = bound, solution.f
         rows, columns, flows = next(solution.coupling.entries(np.zeros(len(sources))))
         removed = max(0.0, total - 2 * solution.mass)
